@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
 .PHONY: help run cluster test lint format fuzz mongodb clients clean
 .PHONY: bench bench-operations bench-scale bench-mocks bench-transfer bench-replicate bench-migrate
-.PHONY: bench-sql bench-patterns bench-time-series bench-cluster
+.PHONY: bench-sql bench-patterns bench-time-series bench-cluster bench-growth
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -47,6 +47,9 @@ bench-operations: .venv/.dev ## Time every operation, beside dynalite (needs wrk
 
 bench-scale: .venv/.dev ## Time 5 million items, gets beside long work, and launch (needs the same)
 	@$(BIN)/python -m bench.scale $(ARGS)
+
+bench-growth: .venv/.dev ## Time each command at a usual input and at ten times that
+	@$(BIN)/python -m bench.growth $(ARGS)
 
 bench-mocks: .venv/.dev $(CLIENTS)/moto/.installed ## Compare mock_dynamodb with moto
 	@$(BIN)/python -m bench.mocks $(ARGS)
