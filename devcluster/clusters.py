@@ -66,19 +66,18 @@ class ReplicaSet:
 
 
 class ShardedCluster:
-    def __init__(self, folder: Path, members_by_shard: list[int], routers: int = 2) -> None:
+    def __init__(
+        self, folder: Path, members_by_shard: list[int], routers: int = 2, *flags: str
+    ) -> None:
+        """Every node gets the `flags`."""
         self.folder = folder
-        self.config = ReplicaSet(folder / "settings", 1, "--configsvr")
+        self._flags = flags
+        self.config = ReplicaSet(folder / "settings", 1, "--configsvr", *flags)
         count = max(len(members_by_shard), len([*folder.glob("shard*")]))
         sizes = dict(enumerate(members_by_shard))
         self.shards = [self._shard(number, sizes.get(number, 1)) for number in range(count)]
-        config_hosts = f"{self.config.name}/{self.config.hosts}"
-        self.routers = [
-            Node.define(
-                folder / f"router{number}", "mongos", "--configdb", config_hosts, *_IMPATIENT
-            )
-            for number in range(routers)
-        ]
+        mongos = "mongos", "--configdb", f"{self.config.name}/{self.config.hosts}", *_IMPATIENT
+        self.routers = [Node.define(folder / f"router{n}", *mongos, *flags) for n in range(routers)]
 
     def start(self) -> None:
         for replica_set in (self.config, *self.shards):
@@ -104,7 +103,7 @@ class ShardedCluster:
         return nodes_in(self.folder)
 
     def _shard(self, number: int, members: int) -> ReplicaSet:
-        return ReplicaSet(self.folder / f"shard{number}", members, "--shardsvr")
+        return ReplicaSet(self.folder / f"shard{number}", members, "--shardsvr", *self._flags)
 
     def _join(self, shard: ReplicaSet) -> None:
         hosts = f"{shard.name}/{shard.hosts}"

@@ -10,7 +10,6 @@ from devcluster.clusters import ShardedCluster
 
 def records_by_shard(url: str, pattern: str = "^[^/]*$") -> Counter[str]:
     """Count the documents whose ids match, by default the records. Moved ones count only once."""
-
     with MongoClient[dict[str, Any]](url) as client:
         plan = client.get_default_database().records.find({"_id": {"$regex": pattern}}).explain()
     shards = plan["executionStats"]["executionStages"]["shards"]

@@ -9,11 +9,12 @@ import pytest
 from pymongo import MongoClient
 
 from bench.wire import Connection, table_definition
-from devcluster import Node, stop_all
+from devcluster import Node, ReplicaSet, ShardedCluster, stop_all
 from devcluster.nodes import nodes_in
+from devcluster.shares import records_by_shard
 from support import REPOSITORY, mongo
 from support.programs import run
-from support.server import READY_LINE, STATORDB
+from support.server import READY_LINE, STATORDB, Server
 
 
 def refusal(url):
@@ -67,6 +68,43 @@ def test_a_foreign_or_newer_database_is_refused_and_left_alone(document, reason)
         records.insert_one(document)
         assert reason in refusal(url)
         assert list(records.find()) == [document]
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+def test_a_user_needs_only_the_documented_roles(tmp_path, is_sharded):
+    mongo.require_mongodb()
+    (key_file := tmp_path / "key").write_text("secretkey")
+    key_file.chmod(0o600)
+    roles, flags = [{"role": "readWrite", "db": "db"}], ["--keyFile", str(key_file)]
+    try:
+        if is_sharded:
+            cluster = ShardedCluster(tmp_path, [1, 1], 1, *flags)
+            cluster.start()
+            node, roles = cluster.routers[0], [*roles, "clusterManager"]
+        else:
+            members = ReplicaSet(tmp_path / "set", 1, *flags)
+            members.start()
+            node = members.primary()
+        node.command("createUser", "root", pwd="root", roles=["root"])
+        with MongoClient(node.address, username="root", password="root") as client:
+            client.admin.command("createUser", "me", pwd="hunter2@/", roles=roles)
+        url = f"mongodb://me:hunter2%40%2F@{node.address}/db?authSource=admin"
+        assert "Authentication failed" in refusal(url.replace("%2F", ""))
+        assert "requires authentication" in refusal(node.url("db"))
+        key = {"id": {"S": "a"}}
+        stream = {"StreamSpecification": {"StreamEnabled": True, "StreamViewType": "KEYS_ONLY"}}
+        with Server("--store", url) as server, Connection(server.url) as connection:
+            connection.call("CreateTable", table_definition("items", {"id": "S"}) | stream)
+            connection.call("PutItem", {"TableName": "items", "Item": key})
+            connection.call("CreateBackup", {"TableName": "items", "BackupName": "copy"})
+            scan = connection.call("Scan", {"TableName": "items", "ConsistentRead": True})
+            assert scan["Items"] == [key]
+            assert "hunter2" not in server.log and "MongoDB" not in server.log
+        assert "items: 1," in run(*STATORDB, "check", "--store", url).stdout
+        if is_sharded:
+            assert len(records_by_shard(url, "fence")) == 2
+    finally:
+        stop_all(tmp_path)
 
 
 def test_make_cluster_serves_twice_and_leaves_nothing_running(tmp_path):

@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+import tracemalloc
 from collections import Counter
 from contextlib import AsyncExitStack
 from itertools import count
 
 import pytest
+from pymongo.asynchronous.cursor import AsyncCursor
 
 from statordb.model.keys import prefix_span, space_prefix
 from statordb.storage.opener import open_store
@@ -138,3 +140,71 @@ def test_the_log_keeps_an_items_order_through_deletes_and_wrong_clocks(on_two_st
     async def _(*stores):
         await asyncio.gather(follow(stores), *map(write, 2 * stores))
         assert seen == 40 * [b"insert", b"delete"]
+
+
+@pytest.mark.parametrize("is_present", [True, False])
+def test_a_large_transaction_gets_past_another_servers_hot_key(on_two_stores, is_present):
+    *cold, hot = keys = [*map(spread, range(100))]
+
+    def fill(_records, staged):
+        staged.records.update(dict.fromkeys(cold, seal(bytes(40_000), 1)))
+
+    async def hammer(store, until):
+        while not until.done():
+            await (increment(store, hot) if is_present else store.commit([hot], lambda *_: 0, None))
+
+    async def fill_often(store):
+        for _ in range(3):
+            await asyncio.sleep(0.05)
+            await store.commit(keys, fill, None)
+
+    @on_two_stores
+    async def _(first, second):
+        filling = asyncio.create_task(fill_often(first))
+        await asyncio.gather(filling, *(hammer(second, filling) for _ in range(4)))
+        assert all(await second.get(cold, None, True))
+
+
+@pytest.mark.parametrize("consistent", [True, False])
+def test_a_range_that_races_a_drop_is_stale_and_never_partial(
+    on_two_stores, monkeypatch, consistent
+):
+    keys, fetch = [*map(spread, range(20))], AsyncCursor._refresh
+
+    def drop(_records, staged):
+        staged.changes_catalog = True
+        staged.records.update(dict.fromkeys(keys[::2]))
+
+    @on_two_stores
+    async def _(reader, dropper):
+        await asyncio.gather(*(increment(dropper, key) for key in keys))
+
+        async def drop_first(cursor):
+            if cursor._projection == {"r": 1}:  # Only the read of the rows asks for just this.
+                monkeypatch.undo()
+                await dropper.commit([], drop, 0)
+                await reader.catalog_version()  # Its router now knows of the drop.
+            return await fetch(cursor)
+
+        monkeypatch.setattr(AsyncCursor, "_refresh", drop_first)
+        with pytest.raises(StaleCatalog):
+            await reader.range(prefix_span(SPACE), 0, consistent, 100, 1 << 20)
+
+
+def test_one_get_of_a_batch_holds_few_of_the_bulkiest_records(on_two_stores):
+    """BatchGetItem asks for `keys_per_get` at a time, and an item's JSON can take 3 MB."""
+    record = seal(bytes(3 << 20))
+
+    @on_two_stores
+    async def _(store, _other):
+        keys = [*map(spread, range(store.keys_per_get))]
+        for key in keys:
+            await store.commit(
+                [], lambda _, staged, k=key: staged.records.update({k: record}), None
+            )
+        tracemalloc.start()
+        try:
+            assert all(await store.get(keys, None, False))
+            assert tracemalloc.get_traced_memory()[1] < 130 << 20
+        finally:
+            tracemalloc.stop()

@@ -10,34 +10,47 @@ from collections.abc import Sequence
 
 from statordb.model.keys import SPACE_BYTES
 from statordb.storage.decisions import Decisions, Write
-from statordb.storage.mongodb.fences import RightOfWay, Tally, move_fences, pass_fence, required
-from statordb.storage.mongodb.layout import ALL_FENCE_IDS, Document, id_of, key_of
+from statordb.storage.mongodb.fences import Tally, move_fences, pass_fence, required
+from statordb.storage.mongodb.layout import ALL_FENCE_IDS, Document, id_of, key_of, mark_id
 from statordb.storage.mongodb.link import Link
 from statordb.storage.mongodb.sequencer import enqueue
 from statordb.storage.mongodb.transaction import Aborted, Conflict, Transaction, transaction
+from statordb.storage.mongodb.way import RightOfWay, claims_any
 from statordb.storage.records import size_of
 
 _GROUP_BYTES_MAX = 4 << 20
 
 
 async def attempt(
-    link: Link, way: RightOfWay, writes: Sequence[Write], fence_id: str, now_us: int
+    link: Link,
+    way: RightOfWay,
+    writes: Sequence[Write],
+    fence_id: str,
+    now_us: int,
+    is_starving: bool,
 ) -> Decisions:
     """Commit the first of `writes`, or more, or all. The result says which."""
     ids = {key: id_of(key) for write in writes for key in write.reads}
-    changes_catalog = False
+    asks_for: list[bytes] | None = None
     try:
         async with transaction(link) as txn:
-            found = await txn.find([fence_id, *ids.values()])
-            fence = required(found.pop(fence_id, None))
-            fences = [fence]
+            found = await txn.find([fence_id, mark_id(fence_id[0]), *ids.values()])
+            fence, mark = required(found.pop(fence_id, None)), found.pop(mark_id(fence_id[0]), None)
+            fences, version = [fence], fence["v"]
             group = _decide(writes, found, fences, now_us)
-            if changes_catalog := group.version != fence["v"]:
+            keys = [*ids, *group.records]
+            claim = mark if mark and way.is_in_force(mark, version) else None
+            if changes_catalog := group.version != version:
+                asks_for = [] if claim is None or claim["k"] else None
                 # Its time must come after that of every write so far.
                 fences = [*(await txn.find(ALL_FENCE_IDS)).values()]
                 group = _decide(writes, found, [fence, *fences], now_us)
-            elif way.is_asked_for(fence):
+            elif claim is None:
+                asks_for = keys if is_starving and keys else None
+            elif not claim["k"]:
                 raise Aborted
+            elif claims_any(claim, keys) and not way.is_own(claim):
+                raise Conflict
             # Totals need the sizes of the records that are replaced unread.
             if unread := {key: id_of(key) for key in group.records if key not in ids}:
                 found |= await txn.find([*unread.values()])
@@ -52,9 +65,11 @@ async def attempt(
             for name in fleeting:
                 txn.delete(name)
     except Conflict:
-        if changes_catalog:
-            await way.ask(fence)
+        if asks_for is not None:
+            await way.ask(version, asks_for)
         raise
+    if mark and (claim is None or changes_catalog or claims_any(mark, keys)):
+        way.remove(mark)
     return group
 
 

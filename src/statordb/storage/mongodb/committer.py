@@ -5,7 +5,8 @@ share a key, a *tangle*, stay together, and wait while an earlier transaction ha
 So a process never conflicts with itself, and any number of writes to one hot key cost one commit.
 
 A group that loses to another process is halved until the tangle at fault is alone. That tangle's
-keys then count as contended for a while, and their writes travel apart from all others.
+keys then count as contended for a while, and their writes travel apart from all others. One
+that goes on losing asks for the right of way.
 """
 
 import asyncio
@@ -19,12 +20,12 @@ from typing import Any
 
 from statordb.storage.decisions import Write, answer
 from statordb.storage.mongodb.attempt import attempt
-from statordb.storage.mongodb.fences import RightOfWay
 from statordb.storage.mongodb.layout import BUCKETS, FENCE_IDS, bucket_of
 from statordb.storage.mongodb.link import PATIENCE_S, Link
 from statordb.storage.mongodb.placement import Placement
 from statordb.storage.mongodb.sequencer import Sequencer
 from statordb.storage.mongodb.transaction import Aborted, Conflict
+from statordb.storage.mongodb.way import RightOfWay
 from statordb.storage.protocol import Clock, StoreError, StoreUnavailable
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ _OVERTAKE_S = 0.05
 _LINGER_WRITES_MIN = 8
 _LINGER_S_MAX = 0.005
 _CONTENDED_S = 2.0
+_STARVING_S = 0.1
 _BACKOFF_S = 0.004
 _PAUSE_S = 0.01
 
@@ -142,7 +144,7 @@ class Committer:
         began, count = self._link.loop.time(), len(writes)
         try:
             if writes := self._without_overdue(writes):
-                writes = await self._commit(writes)
+                writes = await self._commit(writes, lane)
             if count >= _LINGER_WRITES_MIN and not writes:
                 await asyncio.sleep(min((self._link.loop.time() - began) / 4, _LINGER_S_MAX))
         except Conflict:
@@ -175,11 +177,13 @@ class Committer:
         answer(overdue, partial(StoreUnavailable, "MongoDB could not take the write in time."))
         return [write for write in writes if write.deadline >= now]
 
-    async def _commit(self, writes: list[Pending]) -> list[Pending]:
+    async def _commit(self, writes: list[Pending], lane: str) -> list[Pending]:
         """Return the writes for which the transaction had no room."""
         fence = self._take_fence(_bucket(writes[0]))
         now_us = max(self._clock(), self.clock_us + 1)
-        group = await attempt(self._link, self._way, writes, fence, now_us)
+        waited_s = self._link.loop.time() + PATIENCE_S - min(each.deadline for each in writes)
+        is_starving = lane == _APART and waited_s > _STARVING_S
+        group = await attempt(self._link, self._way, writes, fence, now_us, is_starving)
         self._good_fences[fence] = None
         self.clock_us = max(self.clock_us, group.clock_us)
         self._sequencer.expect(group.appends)

@@ -2,22 +2,15 @@
 
 A commit writes any one of them, and a catalog change writes them all. So commits seldom conflict
 with each other, and always with a catalog change.
-
-Under steady writes some fence is always held, and a catalog change would never get through. So one
-that has lost asks for way, by putting a new mark in `w`. Each process holds its writes back until
-the change commits, which clears the marks, or for a moment if it never does.
 """
 
-import secrets
 from collections import defaultdict
 from collections.abc import Iterable
 
 from statordb.storage.mongodb.layout import ALL_FENCE_IDS, Document, among, totals_id
-from statordb.storage.mongodb.link import Link, persist
 from statordb.storage.mongodb.transaction import Transaction
 from statordb.storage.protocol import DamagedData
 
-_GIVE_WAY_S = 0.5
 _SPACES_PER_FENCE_MAX = 32
 
 
@@ -57,7 +50,7 @@ async def pass_fence(txn: Transaction, fence: Document, clock_us: int, tally: Ta
 async def move_fences(txn: Transaction, version: int, clock_us: int, tally: Tally) -> None:
     """`tally` includes that of every fence."""
     await _move_out(txn, tally.stored())
-    changes = {"$set": {"v": version, "t": clock_us}, "$unset": {"d": 1, "w": 1}}
+    changes = {"$set": {"v": version, "t": clock_us}, "$unset": {"d": 1}}
     txn.update(among(ALL_FENCE_IDS), changes)
 
 
@@ -71,24 +64,3 @@ async def _move_out(txn: Transaction, changes: dict[str, list[int]]) -> None:
             txn.replace(document)
         else:
             txn.insert(document)
-
-
-class RightOfWay:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._first_seen: dict[str, float] = {}
-
-    def is_asked_for(self, fence: Document) -> bool:
-        if "w" not in fence:
-            return False
-        now = self._link.loop.time()
-        if len(self._first_seen) > len(ALL_FENCE_IDS):
-            del self._first_seen[next(iter(self._first_seen))]
-        return now < self._first_seen.setdefault(fence["w"], now) + _GIVE_WAY_S
-
-    async def ask(self, fence: Document) -> None:
-        """This also waits for the transactions that hold fences."""
-        if not self.is_asked_for(fence):
-            unchanged = {**among(ALL_FENCE_IDS), "v": fence["v"]}
-            mark = {"$set": {"w": secrets.token_hex(8)}}
-            await persist(lambda: self._link.records.update_many(unchanged, mark))

@@ -5,9 +5,10 @@ the first hex digit of the key's spread byte. Buckets are dealt out among the sh
 space is spread from its first record on. The store's own documents sort first in their bucket.
 
     7<key in hex>               r: the record, t: when a commit last touched it
-    7/fence/<slot>              v: catalog version, t: clock, d: changes to totals, w: see `fences`
+    7/fence/<slot>              v: catalog version, t: clock, d: changes to totals
     7/log                       t: the last position given out
     7/log/<order>/<commit>      a: pairs of a log key, with its least position, and a record
+    7/way                       a mark: see `way`
     0/totals/<space>            d: totals that have been moved out of fences
     0/format                    format: `FORMAT_VERSION`
 """
@@ -63,6 +64,10 @@ def among(ids: list[str]) -> Document:
 
 def log_head_id(bucket: str) -> str:
     return f"{bucket}/log"
+
+
+def mark_id(bucket: str) -> str:
+    return f"{bucket}/way"
 
 
 def queue_id(bucket: str, order: Timestamp) -> str:

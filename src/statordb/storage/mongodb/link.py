@@ -80,10 +80,9 @@ class Link:
         await session.commit_transaction()
         return documents
 
-    async def catch_up(self, session: Session, query: Document) -> Document | None:
-        """Like `latest`, for the sake of later snapshots. Return only the first document."""
-        found = await self.latest(session, query, {"v": 1}, sort=[("_id", 1)], limit=-1)
-        return found[0] if found else None
+    async def catch_up(self, session: Session, query: Document) -> None:
+        """Like `latest`, but only for the sake of later snapshots."""
+        await self.latest(session, query, {"_id": 1}, sort=[("_id", 1)], limit=-1)
 
     async def close(self) -> None:
         while self._tasks:

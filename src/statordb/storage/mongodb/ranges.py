@@ -5,7 +5,7 @@ from msgspec import Struct
 from statordb.model.keys import SPACE_BYTES, Span
 from statordb.storage.mongodb.fences import required
 from statordb.storage.mongodb.layout import FENCE_IDS, buckets_of, in_span, key_of
-from statordb.storage.mongodb.link import Link
+from statordb.storage.mongodb.link import Link, Session
 from statordb.storage.protocol import Rows, StaleCatalog
 from statordb.storage.records import size_of
 
@@ -28,33 +28,40 @@ class RangeReader:
 
     async def read(self, wanted: Wanted, version: int | None, consistent: bool) -> Rows:
         """Only a consistent read checks the version."""
-        link, span = self._link, wanted.span
-        buckets = buckets_of(span)
-        rows = Rows([], [], 0, False)
+        link, buckets = self._link, buckets_of(wanted.span)
+        fence = {"_id": FENCE_IDS[buckets[:1] or "0"][0]}
         async with link.session(is_causal=consistent) as session:
             if consistent:
-                fence = {"_id": FENCE_IDS[buckets[:1] or "0"][0]}
-                elsewhere = in_span(span, buckets) if self._is_sharded else []
-                first = await link.catch_up(session, {"$or": [fence, *elsewhere]})
-                if required(first)["v"] != version and version is not None:
+                elsewhere = in_span(wanted.span, buckets) if self._is_sharded else []
+                await link.catch_up(session, {"$or": [fence, *elsewhere]})
+            rows = await self._rows(session, wanted, buckets, consistent)
+            # Only afterwards does the version show that the space was not being freed.
+            if consistent and version is not None:
+                found = await link.settled.find_one(fence, {"v": 1}, session=session)
+                if required(found)["v"] != version:
                     raise StaleCatalog
-            for some in filter(None, self._stages(buckets[:: -1 if wanted.reverse else 1])):
-                async with (link.snapshot if consistent else link.settled).find(
-                    {"$or": in_span(span, some)},
-                    {"r": 1},
-                    sort=[("_id", -1 if wanted.reverse else 1)],
-                    limit=wanted.count_max - len(rows.keys),
-                    batch_size=self._batch_size(wanted, rows),
-                    session=session,
-                ) as cursor:
-                    async for document in cursor:
-                        rows.keys.append(key_of(document))
-                        rows.records.append(record := document["r"])
-                        rows.size += size_of(record)
-                        if len(rows.keys) == wanted.count_max or rows.size >= wanted.size_max:
-                            rows.stopped_early = True
-                            return self._noted(span, rows)
-        return self._noted(span, rows)
+        self._note_sizes(wanted.span, rows)
+        return rows
+
+    async def _rows(self, session: Session, wanted: Wanted, buckets: str, consistent: bool) -> Rows:
+        rows, direction = Rows([], [], 0, False), -1 if wanted.reverse else 1
+        for some in filter(None, self._stages(buckets[::direction])):
+            async with (self._link.snapshot if consistent else self._link.settled).find(
+                {"$or": in_span(wanted.span, some)},
+                {"r": 1},
+                sort=[("_id", direction)],
+                limit=wanted.count_max - len(rows.keys),
+                batch_size=self._batch_size(wanted, rows),
+                session=session,
+            ) as cursor:
+                async for document in cursor:
+                    rows.keys.append(key_of(document))
+                    rows.records.append(record := document["r"])
+                    rows.size += size_of(record)
+                    if len(rows.keys) == wanted.count_max or rows.size >= wanted.size_max:
+                        rows.stopped_early = True
+                        return rows
+        return rows
 
     def _stages(self, buckets: str) -> tuple[str, ...]:
         """Each shard that is asked reads a page, and of a large table one bucket will do."""
@@ -66,9 +73,8 @@ class RangeReader:
         fitting = (wanted.size_max - rows.size) // mean
         return min(fitting + fitting // 16, wanted.count_max) + 2
 
-    def _noted(self, span: Span, rows: Rows) -> Rows:
+    def _note_sizes(self, span: Span, rows: Rows) -> None:
         if rows.keys:
             if len(self._mean_sizes) > _SPACES_REMEMBERED_MAX:
                 self._mean_sizes.clear()
             self._mean_sizes[span[0][:SPACE_BYTES]] = rows.size // len(rows.keys) or 1
-        return rows

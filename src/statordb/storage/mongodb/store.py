@@ -1,6 +1,5 @@
 """The `Store` protocol on MongoDB. Any number of processes may share one database."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
@@ -20,7 +19,7 @@ from statordb.storage.turns import Turns
 
 
 class MongoStore:
-    keys_per_get = 100  # Each get is a round trip.
+    keys_per_get = 25  # Each get is a round trip, but an item's JSON can take 3 MB.
 
     def __init__(self, link: Link, placement: Placement, clock: Clock, clock_us: int) -> None:
         """`clock_us` is the time of the latest commit so far."""
@@ -51,7 +50,8 @@ class MongoStore:
         found, records = await gatherer.get(keys)
         if found != version and version is not None:
             raise StaleCatalog
-        verify(b"".join(filter(None, records)))
+        for record in filter(None, records):
+            verify(record)
         return records
 
     async def range(
@@ -66,12 +66,9 @@ class MongoStore:
         for bucket in self._sequencer.buckets_behind(span) if consistent else ():
             await self._sequencer.horizon(bucket, 0)
         wanted = Wanted(span, count_max, size_max, reverse)
-        reading = self._link.call(partial(self._ranges.read, wanted, version, consistent))
-        if consistent or version is None:
-            rows = await reading
-        else:
-            checking = self._settled.get((), bucket_of(span[0]))
-            rows, (found, _) = await asyncio.gather(reading, checking)
+        rows = await self._link.call(partial(self._ranges.read, wanted, version, consistent))
+        if not consistent and version is not None:
+            found, _ = await self._settled.get((), bucket_of(span[0]))
             if found != version:
                 raise StaleCatalog
         verify(b"".join(rows.records))
