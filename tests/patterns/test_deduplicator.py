@@ -104,6 +104,16 @@ def test_a_clock_months_behind_neither_shortens_an_items_life_nor_is_forgotten(l
 
 
 @every_design
+@pytest.mark.parametrize("days_ahead", [70, 300, 100_000])
+@pytest.mark.parametrize("days_replayed", [0, 100])
+def test_a_time_far_ahead_makes_nothing_forgotten(link, design, days_ahead, days_replayed):
+    seen, real = made(link, design), datetime.fromtimestamp(link.clock(), UTC)
+    now, ahead = real - days_replayed * DAY, real + days_ahead * DAY
+    offers = [("before", now), ("ahead", ahead), ("after", now)]
+    assert [seen.first_seen(*each) for each in offers * 2] == [True] * 3 + [False] * 3
+
+
+@every_design
 def test_a_replay_of_old_events_is_not_expired_under_the_caller(link, design):
     seen, then = made(link, design), datetime(2025, 5, 5, tzinfo=UTC)
     assert seen.first_seen("id", then)
@@ -125,7 +135,8 @@ def test_one_update_decides_and_drops_old_months(link):
     seen = made(link)
     link.counts.clear()
     for month in (1, 2, 3, 7, 8, 9):
-        assert seen.first_seen(f"in {month}", datetime(2027, month, 20, tzinfo=UTC))
+        move_to(link, datetime(2027, month, 20, tzinfo=UTC))
+        assert seen.first_seen(f"in {month}")
     assert link.counts == {"UpdateItem": 6}
     (item,) = stored(link)
     assert sorted(name for name in item if "BS" in item[name]) == ["m202708", "m202709"]
@@ -163,7 +174,8 @@ def test_a_set_that_outgrows_its_item_costs_more_and_then_refuses(link, design, 
     with pytest.raises(PartlyAnswered) as failure:
         seen.first_seen_many([f"id-{fitted}"])
     assert isinstance(failure.value.__cause__, SetFull)
-    assert seen.first_seen(f"id-{fitted}", MARCH + 2 * DAY)
+    move_to(link, MARCH + 2 * DAY)
+    assert seen.first_seen(f"id-{fitted}")
 
 
 @every_design

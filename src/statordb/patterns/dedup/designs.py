@@ -1,6 +1,5 @@
 """The four designs. Each decides with one conditional write, which only one caller can win."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from math import ceil, floor
@@ -147,13 +146,14 @@ class RollingSets(Judge):
     finds it in last month's set. If February's does, the item's month refuses January's write, and
     that caller looks through the item that comes back. Only if its ID is not there does it write
     again, as of February. So a slow clock never shortens an item's life or writes to a dropped set.
+    Nor does a time far ahead of the clock drop any, since the other callers still need them.
     """
 
     def first_seen(self, id: str, now: float, wall: float) -> bool:
         key, member = split(id, self.buckets)
         token = new_token()
         month = own_month = month_of(now)
-        oldest_kept = month_of(now - SKEW_SECONDS) - 1
+        oldest_kept = month_of(now - SKEW_SECONDS) - 1 if now <= wall + SKEW_SECONDS else None
         while True:
             update, condition = _rolling_expressions(own_month, month, oldest_kept)
             expires = number(expiry_of(max(month, month_of(wall))))
@@ -171,29 +171,28 @@ class RollingSets(Judge):
             if not item:
                 raise PatternError("This server does not return the item that fails a condition.")
             latest = int(item[TIME]["N"])
-            if latest <= month or _is_in(item, member, range(own_month - 1, latest + 1)):
+            if latest <= month or _is_in(item, member, set_name(own_month - 1)):
                 return _is_won(item, token)
             month = latest
 
 
 @lru_cache(maxsize=64)
-def _rolling_expressions(own_month: int, month: int, oldest_kept: int) -> tuple[str, str]:
-    dropped = ", ".join(map(set_name, range(oldest_kept - _MONTHS_DROPPED, oldest_kept)))
+def _rolling_expressions(own_month: int, month: int, oldest_kept: int | None) -> tuple[str, str]:
+    update = f"ADD {set_name(month)} :set SET {TIME} = :t, {EXPIRES} = :e, {WRITER} = :w"
+    if oldest_kept is not None:
+        dropped = map(set_name, range(oldest_kept - _MONTHS_DROPPED, oldest_kept))
+        update += f" REMOVE {', '.join(dropped)}"
     checked = map(set_name, sorted({own_month - 1, own_month, month - 1, month}))
     refusals = [f"{TIME} > :t", *(f"contains({name}, :id)" for name in checked)]
-    return (
-        f"REMOVE {dropped} ADD {set_name(month)} :set "
-        f"SET {TIME} = :t, {EXPIRES} = :e, {WRITER} = :w",
-        f"NOT ({' OR '.join(refusals)})",
-    )
+    return update, f"NOT ({' OR '.join(refusals)})"
 
 
 def _member_values(member: bytes, expires: Value, token: Value) -> Item:
     return {":id": {"B": member}, ":set": {"BS": [member]}, ":e": expires, ":w": token}
 
 
-def _is_in(item: Item, member: bytes, months: Iterable[int]) -> bool:
-    return any(member in item[name]["BS"] for name in map(set_name, months) if name in item)
+def _is_in(item: Item, member: bytes, oldest_set: str) -> bool:
+    return any(member in value.get("BS", ()) for name, value in item.items() if name >= oldest_set)
 
 
 def _is_won(refusing: Item | None, token: Value) -> bool:
