@@ -12,7 +12,7 @@ from urllib.error import HTTPError
 import pytest
 from rotate_helpers import Events, in_order, row, run_until_killed, watching
 
-from statordb.toolkit.dumping.parquet import Parquet
+from statordb.toolkit.dumping import parquet
 from statordb.toolkit.errors import ToolkitError
 
 ITEMS = [row(name, n={"N": str(n)}) for n, name in enumerate("abc")]
@@ -144,12 +144,11 @@ def test_a_table_that_keeps_changing_stays_until_it_rests(events):
 
 def test_a_file_with_one_wrong_value_stops_the_drop(events):
     events.fill(ITEMS)
-    array = Parquet._array
 
-    def misspelling(parquet, cells, *rest):
-        return array(parquet, (cells[0], [{"2": "3"}.get(c, c) for c in cells[1]]), *rest)
+    def misspelling(kind, contents):
+        return [{"2": "3"}.get(content, content) for content in contents]
 
-    with patch.object(Parquet, "_array", misspelling):
+    with patch.object(parquet, "_decoded", misspelling):
         assert events.rotate(drop_after=1).problems
     assert "2026-01" in events.months()
 

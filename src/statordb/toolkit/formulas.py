@@ -1,4 +1,4 @@
-"""Keeping a CSV cell from being taken for a formula, in a way that can be undone."""
+"""CSV cells that a spreadsheet neither splits nor runs as a formula. The guard can be undone."""
 
 import re
 
@@ -6,6 +6,9 @@ import re
 _RISKY = r"'*+(?:[\t\r\n]|\s*+[=+\-@\uff1d\uff0b\uff0d\uff20])"
 _is_risky = re.compile(_RISKY).match
 _has_risky = re.compile("\0" + _RISKY).search
+# A spreadsheet splits at the delimiter of its own locale, so text that has any of them is quoted.
+_SPECIAL = '",;\t\r\n'
+_needs_quotes = re.compile(f"[{_SPECIAL}]").search
 
 
 def guarded(cells: list[str]) -> list[str]:
@@ -16,3 +19,10 @@ def guarded(cells: list[str]) -> list[str]:
 
 def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _is_risky(cell) else cell
+
+
+def quoted(texts: list[str]) -> list[str]:
+    joined = "".join(texts)
+    if not any(mark in joined for mark in _SPECIAL):
+        return texts
+    return ['"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text for text in texts]

@@ -1,10 +1,9 @@
 """Between DynamoDB's typed values and plain ones, with no digit of a number lost."""
 
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-import msgspec
+from msgspec import Raw, json
 
 from statordb.model.values import Item, Value, encode_binary
 
@@ -15,7 +14,8 @@ class Number(str):
     __slots__ = ()
 
 
-decode_json = msgspec.json.Decoder(float_hook=Number).decode
+decode_json = json.Decoder(float_hook=Number).decode
+_encode = json.Encoder().encode
 
 
 def to_item(plain: dict[str, Any]) -> Item:
@@ -46,19 +46,28 @@ def to_value(plain: Any) -> Value:
 
 def plain_item(item: Item) -> dict[str, Any]:
     """For `msgspec.json.encode`: numbers are raw JSON, sets are lists and binaries base64."""
-    return {name: each["S"] if "S" in each else plain_value(each) for name, each in item.items()}
+    return {
+        name: each["S"] if "S" in each else Raw(each["N"]) if "N" in each else plain_value(each)
+        for name, each in item.items()
+    }
 
 
 def plain_value(value: Value) -> Any:
     (kind,) = value
-    convert = _PLAIN.get(kind)
-    return convert(value[kind]) if convert else value[kind]
+    content = value[kind]
+    if kind == "N":
+        return Raw(content)
+    if kind == "M":
+        return plain_item(content)
+    if kind == "L":
+        return list(map(plain_value, content))
+    if kind == "NS":
+        return list(map(Raw, content))
+    return None if kind == "NULL" else content
 
 
-_PLAIN: dict[str, Callable[[Any], Any]] = {
-    "N": msgspec.Raw,
-    "NS": lambda members: list(map(msgspec.Raw, members)),
-    "NULL": lambda _: None,
-    "M": plain_item,
-    "L": lambda values: list(map(plain_value, values)),
-}
+def outgrows_json(value: Value) -> bool:
+    """Whether there is a set or a binary value in it, for which plain JSON has no type."""
+    # Quotes in text are escaped, and an attribute's name is followed by `{`, so only types match.
+    text = _encode(value)
+    return b'S":[' in text or b'B":"' in text

@@ -1,67 +1,102 @@
-"""Items as columns. Which columns there are is known only at the end, so pages wait on disk."""
+"""Items as columns. Which columns there are is known only at the end, so rows wait on disk.
+
+Only the values that are there take room or time, however many other columns there are.
+"""
 
 import marshal
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
 import msgspec
 
-from statordb.model.values import Item, Value, type_of
-from statordb.toolkit.dumping.texts import outgrows_json
+from statordb.model.values import MEMBER_TYPE_OF_SET, Item
 from statordb.toolkit.errors import ToolkitError
-from statordb.toolkit.plain import plain_value
+from statordb.toolkit.plain import outgrows_json, plain_value
+from statordb.toolkit.scanner import Page
 
 COLUMNS_MAX = 4000
-
-Cells = tuple[str, list[Any]]
-"""A type and the contents that have it, or `MIXED` and whole values. None is an absent one."""
 MIXED = "mixed"
+TYPED = "typed"
+"""A document is held as plain JSON text. If that blurs it, it is here too, as DynamoDB JSON."""
+BEYOND_JSON = frozenset({"B", *MEMBER_TYPE_OF_SET})
 
-_CHUNK_CELLS_MAX = 1 << 18
-_encode_lines = msgspec.json.Encoder().encode_lines
+Cells = dict[str, tuple[list[int], list[Any]]]
+"""One column of a chunk: for each type, the rows that have it and their contents."""
+
+_UNSHOWN = frozenset({"NULL", TYPED})
+_CHUNK_ROWS = 1024
+_CHUNK_BYTES = 2 << 20
+_encoder = msgspec.json.Encoder()
 
 
 @dataclass
 class Column:
-    kinds: set[str] = field(default_factory=set)
-    """Never NULL, which is written as an absent value is."""
-    has_null: bool = False
+    seen: set[str] = field(default_factory=set)
+    """All the types in its `Cells`."""
     has_empty_text: bool = False
-    outgrows_json: bool = False
     whole_digits: int = 0
     fraction_digits: int = 0
 
     @property
+    def is_empty(self) -> bool:
+        return self.seen <= _UNSHOWN
+
+    @property
     def kind(self) -> str:
-        return next(iter(self.kinds), "S") if len(self.kinds) < 2 else MIXED
+        kind, *others = self.seen - _UNSHOWN or {"S"}
+        return MIXED if others else kind
+
+    @property
+    def hides_types(self) -> bool:
+        """As JSON text, it has sets or binaries that look like lists and strings."""
+        return TYPED in self.seen or (self.kind == MIXED and bool(self.seen & BEYOND_JSON))
+
+    def observe(self, kind: str, contents: list[Any]) -> None:
+        self.seen.add(kind)
+        if kind in ("S", "B"):
+            self.has_empty_text |= not all(contents)
+        elif kind == "N":
+            self._measure(contents)
+        elif kind == "NS":
+            self._measure([number for members in contents for number in members])
+
+    def _measure(self, numbers: list[str]) -> None:
+        wholes: Iterable[str] = numbers
+        if "." in "".join(numbers):
+            wholes, _, fractions = zip(*[each.partition(".") for each in numbers], strict=True)
+            self.fraction_digits = max(self.fraction_digits, *map(len, fractions))
+        if max(map(len, wholes)) > self.whole_digits:
+            self.whole_digits = max(self.whole_digits, *(len(w.lstrip("-0")) for w in wholes))
 
 
 class Columns:
-    def __init__(self, key_types: dict[str, str], spool: IO[bytes]) -> None:
-        self._keys = tuple(key_types)
-        self._found = {key: Column({kind}) for key, kind in key_types.items()}
-        self._spool = spool
+    """Add all the items, then `close`, then read the `chunks`."""
 
-    @property
-    def columns(self) -> dict[str, Column]:
-        """The keys, and then the others by name."""
-        names = [*self._keys, *sorted(self._found.keys() - self._keys)]
-        return {name: self._found[name] for name in names}
+    def __init__(self, key_types: dict[str, str], spool: IO[bytes]) -> None:
+        self.count = 0
+        self.keys = tuple(key_types)
+        self._found = defaultdict(Column, {key: Column({kind}) for key, kind in key_types.items()})
+        self._spool = spool
+        self._pending: defaultdict[str, defaultdict[str, dict[int, Any]]] = defaultdict(
+            lambda: defaultdict(dict)
+        )
+        self._pending_rows = self._pending_bytes = 0
 
     def add(self, items: list[Item]) -> None:
-        names: set[str] = set().union(*items)
-        if len(names | self._found.keys()) > COLUMNS_MAX:
-            raise ToolkitError(
-                f"The items have more than {COLUMNS_MAX:,} attribute names, which is too many "
-                "for columns: dump them as JSON."
-            )
-        step = _CHUNK_CELLS_MAX // max(len(names), 1)
-        for start in range(0, len(items), step):
-            some = items[start : start + step]
-            cells = {name: self._cells(name, some) for name in names}
-            chunk = marshal.dumps((len(some), cells), 2)
-            self._spool.write(len(chunk).to_bytes(8) + chunk)
+        self._add(items, len(_encoder.encode(items)))
+
+    def add_page(self, page: Page) -> None:
+        # One at a time, items stay in the processor's cache, which halves the cost.
+        items = map(msgspec.json.decode, page.raw_items())
+        self._add(items, len(page.json))
+
+    def close(self) -> dict[str, Column]:
+        """Return the keys' columns, and then the others by name."""
+        self._flush()
+        names = [*self.keys, *sorted(self._found.keys() - self.keys)]
+        return {name: self._found[name] for name in names}
 
     def chunks(self) -> Iterator[tuple[int, dict[str, Cells]]]:
         """Give a number of rows, and the cells of those columns that the rows have."""
@@ -69,58 +104,60 @@ class Columns:
         while length := int.from_bytes(self._spool.read(8)):
             yield marshal.loads(self._spool.read(length))
 
-    def _cells(self, name: str, items: list[Item]) -> Cells:
-        column = self._found.setdefault(name, Column())
-        try:
-            kind = type_of(items[0][name])
-            contents = [item[name][kind] for item in items]
-        except KeyError:
-            kind = "NULL"
-        if kind == "NULL":
-            values = [item.get(name) for item in items]
-            kinds: set[str] = set().union(*filter(None, values))
-            if "NULL" in kinds:
-                column.has_null = True
-                kinds.remove("NULL")
-                values = [None if value and "NULL" in value else value for value in values]
-            column.kinds |= kinds
-            if len(kinds) != 1:
-                column.outgrows_json |= any(map(outgrows_json, filter(None, values)))
-                return MIXED, values
-            (kind,) = kinds
-            contents = [value and value[kind] for value in values]
-        column.kinds.add(kind)
-        _observe(column, kind, contents)
-        return kind, contents
+    def _add(self, items: Iterable[Item], size: int) -> None:
+        pending = self._pending
+        for item in items:
+            row = self._pending_rows
+            for name, value in item.items():
+                for kind in value:
+                    if kind == "M" or kind == "L":
+                        pending[name][kind][row] = _encoder.encode(plain_value(value)).decode()
+                        if outgrows_json(value):
+                            pending[name][TYPED][row] = _encoder.encode(value)
+                    else:
+                        pending[name][kind][row] = value[kind]
+            self.count += 1
+            self._pending_rows += 1
+            if self._pending_rows == _CHUNK_ROWS:
+                self._flush()
+        self._pending_bytes += size
+        if self._pending_bytes >= _CHUNK_BYTES:
+            self._flush()
 
-
-def _observe(column: Column, kind: str, contents: list[Any]) -> None:
-    if kind in ("S", "B"):
-        column.has_empty_text |= "" in contents
-    elif kind in ("N", "NS"):
-        present = list(filter(None, contents))
-        numbers = present if kind == "N" else [each for members in present for each in members]
-        wholes = numbers
-        if "." in "".join(numbers):
-            wholes, _, fractions = map(
-                list, zip(*[each.partition(".") for each in numbers], strict=True)
+    def _flush(self) -> None:
+        chunk: dict[str, Cells] = {}
+        for name, kinds in self._pending.items():
+            chunk[name] = {kind: (list(rows), list(rows.values())) for kind, rows in kinds.items()}
+            for kind, (_, contents) in chunk[name].items():
+                self._found[name].observe(kind, contents)
+        if len(self._found) > COLUMNS_MAX:
+            raise ToolkitError(
+                f"The items have more than {COLUMNS_MAX:,} attribute names, which is too many "
+                "for columns: dump them as JSON."
             )
-            column.fraction_digits = max(column.fraction_digits, *map(len, fractions))
-        if max(map(len, wholes)) > column.whole_digits:
-            digits = max(len(whole.lstrip("-0")) for whole in wholes)
-            column.whole_digits = max(column.whole_digits, digits)
-    if not column.outgrows_json and kind not in ("S", "N", "BOOL"):
-        column.outgrows_json = any(map(outgrows_json, filter(None, values_of((kind, contents)))))
+        if self._pending_rows:
+            data = marshal.dumps((self._pending_rows, chunk), 2)
+            self._spool.writelines((len(data).to_bytes(8), data))
+        self._pending.clear()
+        self._pending_rows = self._pending_bytes = 0
 
 
-def values_of(cells: Cells) -> list[Value | None]:
-    kind, contents = cells
-    if kind == MIXED:
+def spread(
+    count: int, cells: Cells, convert: Callable[[str, list[Any]], list[Any]], absent: Any
+) -> list[Any]:
+    """Give a cell for each of `count` rows. NULL is written as an absent value is."""
+    column = [absent] * count
+    for kind in cells.keys() - _UNSHOWN:
+        rows, contents = cells[kind]
+        if len(rows) == count:
+            return convert(kind, contents)
+        for row, cell in zip(rows, convert(kind, contents), strict=True):
+            column[row] = cell
+    return column
+
+
+def json_texts(kind: str, contents: list[Any]) -> list[str]:
+    if kind in ("M", "L", "N"):
         return contents
-    return [None if content is None else {kind: content} for content in contents]
-
-
-def json_texts(cells: Cells, absent: str | None) -> list[Any]:
-    plain = [value and plain_value(value) for value in values_of(cells)]
-    texts = _encode_lines(plain).decode().split("\n")[:-1]
-    return [absent if text == "null" else text for text in texts]
+    plain = [plain_value({kind: content}) for content in contents]
+    return _encoder.encode_lines(plain).decode().split("\n")[:-1]

@@ -15,15 +15,13 @@ from statordb.interchange.folders import Folder, LocalFolder
 from statordb.toolkit.client import Client, run
 from statordb.toolkit.companion import Companion, write_companion
 from statordb.toolkit.dumping.columns import Columns
-from statordb.toolkit.dumping.delimited import Delimited
+from statordb.toolkit.dumping.delimited import write_delimited
 from statordb.toolkit.dumping.export import Export
-from statordb.toolkit.dumping.parquet import Parquet
-from statordb.toolkit.dumping.texts import Exact, Format, PlainJson
-from statordb.toolkit.errors import ToolkitError
-from statordb.toolkit.pacing import Pace
+from statordb.toolkit.dumping.texts import Outcome, PlainJson, write_dynamodb_json, write_ion
+from statordb.toolkit.errors import ToolkitError, import_extra
 from statordb.toolkit.reading import FORMATS
 from statordb.toolkit.reading.sources import find_folder
-from statordb.toolkit.scanner import PARTS_MAX, ScanPosition, scan
+from statordb.toolkit.scanner import PARTS_MAX, Page, ScanPosition, scan
 from statordb.toolkit.tables import Table, describe_table
 from statordb.toolkit.target import Target
 
@@ -75,6 +73,19 @@ def dump(
     result = DumpResult(table, output, format or _format_of(output))
     described = run(_describe(target, table))
     pace = described.pace("Read", rate, share)
+
+    async def copy(write: Callable[[Page], None]) -> None:
+        request = {"TableName": table, "ConsistentRead": consistent}
+        position = ScanPosition.start(*segment)
+        async with Client(target) as client, scan(client, request, position, pace=pace) as pages:
+            client.has_answered = True
+            async for page in pages:
+                if page.count:
+                    # A pipe or S3 can keep a write waiting for longer than a request may take.
+                    await asyncio.to_thread(write, page)
+                    result.items += page.count
+                    on_progress(result)
+
     folder = export = None
     with ExitStack() as stack:
         if output != STDOUT:
@@ -90,10 +101,9 @@ def dump(
             folder = folder if not isinstance(folder, LocalFolder) or folder.keeps(name) else None
         else:
             file = sys.stdout.buffer
-        writer = _writer(result.format, file, described, segment[1] > 1, stack)
-        position = ScanPosition.start(*segment)
-        run(_copy(target, consistent, position, pace, writer, result, on_progress))
-        types, result.inexact = writer.finish()
+        write, finish = _writer(result.format, file, described, segment[1] > 1, stack)
+        run(copy(write))
+        types, result.inexact = finish()
         file.flush()
     if folder:
         guards = result.format in _DELIMITERS
@@ -120,38 +130,26 @@ def _created(folder: Folder, name: str, output: str, kind: str, stack: ExitStack
     return stack.enter_context(stream) if stream else file
 
 
-def _writer(kind: str, file: IO[bytes], table: Table, is_part: bool, stack: ExitStack) -> Format:
+def _writer(
+    kind: str, file: IO[bytes], table: Table, is_part: bool, stack: ExitStack
+) -> tuple[Callable[[Page], None], Callable[[], Outcome]]:
+    """Return what takes each page, and what ends the file."""
     if kind in ("json", "jsonl"):
-        return PlainJson(file, is_array=kind == "json")
+        plain = PlainJson(file, is_array=kind == "json")
+        return plain.write, plain.finish
     if kind not in ("parquet", *_DELIMITERS):
-        return Exact(file, is_ion=kind.startswith("ion"))
+        write = write_ion if kind.startswith("ion") else write_dynamodb_json
+        return partial(write, file), lambda: Outcome({}, [])
     keys = {key: table.types[key] for key in table.keys}
     columns = Columns(keys, stack.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
-    if kind == "parquet":
-        return Parquet(file, columns, is_part)
-    return Delimited(file, columns, _DELIMITERS[kind])
+    if kind in _DELIMITERS:
+        return columns.add_page, partial(write_delimited, file, columns, _DELIMITERS[kind])
+    import_extra("pyarrow.parquet", "sql", "Parquet")
+    from statordb.toolkit.dumping.parquet import write_parquet
+
+    return columns.add_page, partial(write_parquet, file, columns, is_part)
 
 
 async def _describe(target: Target, table: str) -> Table:
     async with Client(target) as client:
         return await describe_table(client, table)
-
-
-async def _copy(
-    target: Target,
-    consistent: bool,
-    position: ScanPosition,
-    pace: Pace,
-    writer: Format,
-    result: DumpResult,
-    on_progress: Callable[[DumpResult], None],
-) -> None:
-    request = {"TableName": result.table, "ConsistentRead": consistent}
-    async with Client(target) as client, scan(client, request, position, pace=pace) as pages:
-        client.has_answered = True
-        async for page in pages:
-            if page.count:
-                # A pipe or S3 can keep a write waiting for longer than a request may take.
-                await asyncio.to_thread(writer.write, page)
-                result.items += page.count
-                on_progress(result)

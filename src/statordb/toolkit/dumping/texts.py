@@ -1,46 +1,35 @@
 """The formats that are written as the pages come."""
 
-from itertools import chain
-from typing import IO, Protocol
+from typing import IO, NamedTuple
 
 import msgspec
 
 from statordb.interchange import ion
-from statordb.model.values import Item, Value, type_of
-from statordb.toolkit.plain import plain_item
+from statordb.toolkit.plain import outgrows_json, plain_item
 from statordb.toolkit.scanner import Page
 
-_encoder = msgspec.json.Encoder()
+_encode = msgspec.json.Encoder().encode
 _NAMES_MAX = 100
-_NUL_TO_NEWLINE = bytes.maketrans(b"\0", b"\n")
-_TYPE_MARKS = (b'"B"', b'"SS"', b'"NS"', b'"BS"')
 
 
-class Format(Protocol):
-    def write(self, page: Page) -> None: ...
+class Outcome(NamedTuple):
+    types: dict[str, str]
+    """Those that `load` must be told."""
+    inexact: list[str]
+    """The attributes that it cannot restore."""
 
-    def finish(self) -> tuple[dict[str, str], list[str]]:
-        """Return the types that `load` must be told, and the attributes that it cannot restore."""
+
+def write_dynamodb_json(file: IO[bytes], page: Page) -> None:
+    """One item a line, as in AWS's exports."""
+    items = page.raw_items()
+    if b"\n" in (text := bytes(page.json)) or b"\r" in text:  # A server may indent its JSON.
+        items = [msgspec.Raw(msgspec.json.format(each, indent=-1)) for each in items]
+    file.write(b'{"Item":%b}\n' % b'}\n{"Item":'.join(items))
 
 
-class Exact:
-    """DynamoDB JSON or Ion, one item a line, as in AWS's exports."""
-
-    def __init__(self, file: IO[bytes], is_ion: bool) -> None:
-        self._file = file
-        self._is_ion = is_ion
-
-    def write(self, page: Page) -> None:
-        if self._is_ion:
-            lines = [ion.encode_line({"Item": {"M": item}}) for item in page.items()]
-            self._file.write("".join(lines).encode())
-            return
-        joined = b'}\0{"Item":'.join(page.raw_items())
-        # A server may lay its JSON out over several lines.
-        self._file.write(b'{"Item":%b}\n' % joined.translate(_NUL_TO_NEWLINE, b"\r\n"))
-
-    def finish(self) -> tuple[dict[str, str], list[str]]:
-        return {}, []
+def write_ion(file: IO[bytes], page: Page) -> None:
+    items = map(msgspec.json.decode, page.raw_items())
+    file.write("".join([ion.encode_line({"Item": {"M": item}}) for item in items]).encode())
 
 
 class PlainJson:
@@ -51,36 +40,20 @@ class PlainJson:
         self._blurred: set[str] = set()
 
     def write(self, page: Page) -> None:
-        items = page.items()
-        if len(self._blurred) < _NAMES_MAX and _may_outgrow_json(page, items):
-            self._blurred.update(
-                name for item in items for name, value in item.items() if outgrows_json(value)
-            )
-        text = _encoder.encode_lines(list(map(plain_item, items)))
+        lines = []
+        for item in map(msgspec.json.decode, page.raw_items()):
+            lines.append(_encode(plain_item(item)))
+            if len(self._blurred) < _NAMES_MAX:
+                for name, value in item.items():
+                    if "S" not in value and "N" not in value and outgrows_json(value):
+                        self._blurred.add(name)
         if self._is_array:
-            text = (b"[\n" if self._is_empty else b",\n") + text[:-1].replace(b"\n", b",\n")
-        self._file.write(text)
+            self._file.write((b"[\n" if self._is_empty else b",\n") + b",\n".join(lines))
+        else:
+            self._file.write(b"\n".join([*lines, b""]))
         self._is_empty = False
 
-    def finish(self) -> tuple[dict[str, str], list[str]]:
+    def finish(self) -> Outcome:
         if self._is_array:
             self._file.write(b"[]\n" if self._is_empty else b"\n]\n")
-        return {}, sorted(self._blurred)
-
-
-def _may_outgrow_json(page: Page, items: list[Item]) -> bool:
-    """Two quick looks, which spare most pages a walk through every value."""
-    kinds = set(chain.from_iterable(chain.from_iterable(map(dict.values, items))))
-    if kinds <= {"S", "N", "BOOL", "NULL"}:
-        return False
-    text = bytes(page.json)
-    return any(mark in text for mark in _TYPE_MARKS)
-
-
-def outgrows_json(value: Value) -> bool:
-    """Whether there is a set or a binary value in it, for which plain JSON has no type."""
-    if "M" in value:
-        return any(map(outgrows_json, value["M"].values()))
-    if "L" in value:
-        return any(map(outgrows_json, value["L"]))
-    return type_of(value) in ("B", "SS", "NS", "BS")
+        return Outcome({}, sorted(self._blurred))

@@ -11,7 +11,7 @@ from typing import Any
 
 from statordb.toolkit.errors import ToolkitError, import_extra
 from statordb.toolkit.plain import decode_json
-from statordb.toolkit.reading.records import BadRecord, Batch, ReadOptions, spelling_in
+from statordb.toolkit.reading.records import BadRecord, Batch, ReadOptions, repeated_in, spelling_in
 from statordb.toolkit.reading.shaping import Shaper
 
 URL_STARTS = ("postgresql://", "postgres://")
@@ -77,8 +77,8 @@ class PostgresQuery:
                     rows = f"{found.fetchone()[0]} AS statordb_row"
                 described = connection.execute(f"SELECT * FROM {rows} LIMIT 0", binary=True)
                 names = [column.name for column in described.description]
-                if twice := [name for name in names if names.count(name) > 1]:
-                    raise ToolkitError(f"The query has two columns named {twice[0]}: rename one.")
+                if twice := repeated_in(names):
+                    raise ToolkitError(f"The query has two columns named {twice}: rename one.")
                 kinds = [_TYPE_OF_OID.get(each.type_code, "S") for each in described.description]
                 yield connection, rows, dict(zip(names, kinds, strict=True))
         except psycopg.Error as error:

@@ -1,8 +1,9 @@
 """CSV and TSV."""
 
 import csv
-from collections.abc import Iterator
-from itertools import accumulate, islice
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, compress, islice
+from typing import NamedTuple, Self
 
 from statordb.model.values import Item
 from statordb.toolkit.errors import ToolkitError
@@ -16,6 +17,7 @@ from statordb.toolkit.reading.records import (
     Position,
     Record,
     is_utf8,
+    repeated_in,
     spelling_in,
     undecodable,
 )
@@ -32,6 +34,20 @@ _BLANK = " \t\x1a"
 csv.field_size_limit(max(csv.field_size_limit(), 2 * RECORD_BYTES_MAX))
 
 
+class _Reading(NamedTuple):
+    columns: list[tuple[str, str]]
+    """Each one's name, and the type that its text is taken as."""
+    conversions: list[tuple[str, str]]
+    """Those that are taken as S, and then given this type."""
+
+    @classmethod
+    def of(cls, kinds: dict[str, str], direct: tuple[str, ...]) -> Self:
+        return cls(
+            [(name, kind if kind in direct else "S") for name, kind in kinds.items()],
+            [(name, kind) for name, kind in kinds.items() if kind not in direct],
+        )
+
+
 class Delimited:
     def __init__(self, stream: Stream, header: Header, shaper: Shaper, is_guarded: bool) -> None:
         self._stream = stream
@@ -43,26 +59,20 @@ class Delimited:
         self._cells_min = max(n for n, cell in enumerate(header.cells, 1) if cell.strip())
 
     def batches(self) -> Iterator[Batch]:
-        names, options, check = self.names, self._shaper.options, self._shaper.check
-        kinds = [options.types.get(name) or options.column_types.get(name, "S") for name in names]
-        # Most cells are their own wire form. The others, and any row that fails, go the slow way.
-        are_plain = not (self._is_guarded or options.decimal or options.aside in names)
-        are_plain = are_plain and set(kinds) <= {"S", "N"}
+        options = self._shaper.options
+        kinds = {
+            name: options.types.get(name) or options.column_types.get(name, "S")
+            for name in self.names
+        }
+        # Most cells are their own wire form. A row that fails so is read again with more care.
+        careful = _Reading.of(kinds, ("S",))
+        is_plain = not options.decimal and kinds.get(options.aside or "") != "N"
+        quick = _Reading.of(kinds, ("S", "N")) if is_plain else careful
         for rows, bad in self.rows():
-            batch: Batch = []
-            for line, last_line, end, cells in rows:
-                if are_plain:
-                    item = {
-                        name: {kind: cell}
-                        for name, kind, cell in zip(names, kinds, cells)  # noqa: B905
-                        if cell
-                    }
-                    try:
-                        batch.append(Record(line, last_line, end, item, check(item)))
-                        continue
-                    except ValueError:
-                        pass
-                batch.append(self._converted((line, last_line, end, cells), kinds))
+            batch = [self._record(row, quick) for row in rows]
+            for at, record in enumerate(batch):
+                if type(record) is BadRecord:
+                    batch[at] = self._record(rows[at], careful)
             yield sorted([*batch, *bad], key=lambda each: each.line) if bad else batch
 
     def rows(self) -> Iterator[tuple[list[Row], list[BadRecord]]]:
@@ -137,18 +147,20 @@ class Delimited:
         cells[:] = (cells + [""] * width)[:width]
         return True
 
-    def _converted(self, row: Row, kinds: list[str]) -> Record | BadRecord:
+    def _record(self, row: Row, reading: _Reading) -> Record | BadRecord:
         line, last_line, end, cells = row
         shaper = self._shaper
-        item: Item = {}
+        texts: Iterable[str] = filter(None, cells)
+        if self._is_guarded and "'" in "".join(cells):
+            texts = map(unguarded, texts)
+        columns = compress(reading.columns, cells)
+        item: Item = {name: {kind: text} for (name, kind), text in zip(columns, texts)}  # noqa: B905
         try:
-            for name, kind, cell in zip(self.names, kinds, cells, strict=True):
-                if kind == "S":
-                    if cell:
-                        item[name] = {"S": unguarded(cell) if self._is_guarded else cell}
-                elif cell.strip():
-                    text = unguarded(cell) if self._is_guarded else cell
-                    item[name] = shaper.convert(name, {"S": text}, kind)
+            for name, kind in reading.conversions:
+                if name in item and item[name]["S"].isspace():
+                    del item[name]
+                elif name in item:
+                    item[name] = shaper.convert(name, item[name], kind)
             aside = item.pop(shaper.options.aside, None) if shaper.options.aside else None
             return Record(line, last_line, end, item, shaper.check(item), False, aside)
         except ValueError as error:
@@ -167,8 +179,7 @@ class Delimited:
             spelling = spelling_in(names, wanted)
             if spelling is not None and spelling not in known:
                 names[names.index(spelling)] = wanted
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
+        if twice := repeated_in(names):
             raise ToolkitError(
                 f"{self._stream.name}, line {self._header.end.lines}: "
                 f"the header names {twice} twice."

@@ -8,13 +8,15 @@ from typing import Any
 
 from statordb.toolkit.errors import ToolkitError, import_extra
 from statordb.toolkit.plain import Number
-from statordb.toolkit.reading.records import Batch
+from statordb.toolkit.reading.records import Batch, repeated_in
 from statordb.toolkit.reading.shaping import Shaper
 
 EXACT = "statordb:exact"
 """An archive's column of DynamoDB JSON, whose attributes replace those of the plain columns."""
 
-_BATCH_ROWS = 500
+_BATCH_ROWS_MAX = 500
+_BATCH_BYTES = 2 << 20
+_COLUMN_BUFFER_BYTES = 64 << 10
 
 
 def read_parquet(name: str, file: Any, shaper: Shaper, skipped: int) -> Iterator[Batch]:
@@ -25,25 +27,35 @@ def read_parquet(name: str, file: Any, shaper: Shaper, skipped: int) -> Iterator
             spool = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(file, spool)
             file = spool
-        row = 0
+        count = 0
         try:
-            opened = parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-            for rows in opened.iter_batches(_BATCH_ROWS, use_threads=False):
-                passed = min(max(skipped - row, 0), len(rows))
-                row += passed
-                columns = [_plain(arrow, column) for column in rows.slice(passed).columns]
-                names = rows.schema.names
-                batch: Batch = []
-                for cells in zip(*columns, strict=True):
-                    row += 1
-                    pairs = zip(names, cells, strict=True)
-                    found = {column: cell for column, cell in pairs if cell is not None}
-                    batch.append(shaper.from_plain(found, row, found.pop(EXACT, None)))
-                if batch:
-                    yield batch
+            opened = parquet.ParquetFile(file, buffer_size=_COLUMN_BUFFER_BYTES, pre_buffer=False)
+            if twice := repeated_in(opened.schema_arrow.names):
+                raise ToolkitError(f"{name} has two columns named {twice}.")
+            for rows in opened.iter_batches(_batch_rows(opened.metadata), use_threads=False):
+                passed = max(skipped - count, 0)
+                if passed < len(rows):
+                    numbered = enumerate(_cells(arrow, rows.slice(passed)), count + passed + 1)
+                    yield [shaper.from_plain(row, n, row.pop(EXACT, None)) for n, row in numbered]
+                count += len(rows)
         except (arrow.ArrowException, ValueError, KeyError, OSError) as error:
             reason = " ".join(str(error).split()).rstrip(".")
             raise ToolkitError(f"{name} cannot be read as Parquet: {reason}.") from error
+
+
+def _batch_rows(metadata: Any) -> int:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    row_bytes = max((each.total_byte_size // max(each.num_rows, 1) for each in groups), default=0)
+    return max(1, min(_BATCH_ROWS_MAX, _BATCH_BYTES // max(row_bytes, 1)))
+
+
+def _cells(arrow: Any, batch: Any) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [{} for _ in range(len(batch))]
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        for row, cell in zip(rows, _plain(arrow, column), strict=True):
+            if cell is not None:
+                row[name] = cell
+    return rows
 
 
 def _plain(arrow: Any, column: Any) -> list[Any]:

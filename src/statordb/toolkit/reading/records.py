@@ -1,5 +1,6 @@
 """What a reader is told, and what it gives."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -82,6 +83,10 @@ def spelling_in(names: Iterable[str], wanted: str) -> str | None:
     if wanted in alike:
         return wanted
     return alike[0] if len(alike) == 1 else None
+
+
+def repeated_in(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)
 
 
 def undecodable(line: int, last_line: int, end: int, text: bytes) -> BadRecord:

@@ -129,10 +129,10 @@ class Shaper:
         return all(map(_looks_typed, found.values()))
 
     def _typed(self, plain: dict[str, Any]) -> Item:
-        item = to_item(plain)
-        for name, kind in self.options.types.items():
-            if name in item and kind not in item[name]:
-                item[name] = self.convert(name, item[name], kind)
+        item, types = to_item(plain), self.options.types
+        for name in types if len(types) < len(item) else item:
+            if name in item and name in types and types[name] not in item[name]:
+                item[name] = self.convert(name, item[name], types[name])
         return item
 
     def _respell_keys(self, found: dict[str, Any]) -> None:

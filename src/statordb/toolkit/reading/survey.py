@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from statordb.toolkit.errors import ToolkitError
-from statordb.toolkit.reading.delimited import Row
 from statordb.toolkit.reading.numerals import are_numbers, needs_decimal_mark
 from statordb.toolkit.reading.reader import Reader
 from statordb.toolkit.reading.records import ReadOptions
@@ -54,9 +53,11 @@ def choose_types(
                 last_row = rows[-1] if rows else last_row
                 if cause := next((each for each in bad if each.blames_file), None):
                     raise ToolkitError(f"{source.name}, line {cause.line}: {cause.reason}.")
-                for index, name, column in open_columns:
-                    if not column.has_text:
-                        _observe(column, name, index, rows, source.name, options.decimal)
+                lines = [row[0] for row in rows]
+                by_column = list(zip(*[row[3] for row in rows], strict=True))
+                for index, name, column in open_columns if rows else ():
+                    if not column.has_text and any(cells := by_column[index]):
+                        _observe(column, name, lines, cells, source.name, options.decimal)
                 on_rows(len(rows))
             if last_row and _is_total(last_row[3][0]):
                 on_remark(f"{source.name}, line {last_row[0]}: this row of totals counts as data.")
@@ -72,15 +73,19 @@ def choose_types(
 
 
 def _observe(
-    column: _Column, name: str, index: int, rows: list[Row], source: str, decimal: str | None
+    column: _Column,
+    name: str,
+    lines: list[int],
+    cells: Sequence[str],
+    source: str,
+    decimal: str | None,
 ) -> None:
-    cells = [cell for row in rows if (cell := row[3][index])]
-    if are_numbers(cells, decimal):
-        column.numbers += len(cells)
+    if are_numbers(filled := list(filter(None, cells)), decimal):
+        column.numbers += len(filled)
         return
     texts = []
-    for line, _, _, row in rows:
-        if not (cell := row[index].strip()):
+    for line, cell in zip(lines, map(str.strip, cells), strict=True):
+        if not cell:
             continue
         if are_numbers([cell], decimal):
             column.numbers += 1

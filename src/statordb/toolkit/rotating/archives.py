@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from hashlib import blake2b
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,6 @@ from statordb.interchange.folders import LocalFolder, sync_folder
 from statordb.model.values import Item, check_item
 from statordb.toolkit.companion import Companion, read_companion, write_companion
 from statordb.toolkit.dumping.exact import ExactColumns
-from statordb.toolkit.dumping.parquet import Parquet
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.lookups import encode_sorted
 from statordb.toolkit.reading import Reader, ReadOptions
@@ -42,15 +42,16 @@ class Contents:
     def digest(self) -> str:
         return f"{self._sum % (1 << 512):0128x}"
 
-    def add(self, items: list[Item]) -> None:
-        self.items += len(items)
-        self._sum += sum(int.from_bytes(blake2b(encode_sorted(each)).digest()) for each in items)
+    def add(self, items: Iterable[Item]) -> None:
+        for item in items:
+            self.items += 1
+            self._sum += int.from_bytes(blake2b(encode_sorted(item)).digest())
 
-    def add_raw(self, items: list[Item]) -> None:
+    def add_raw(self, items: Iterable[Item]) -> None:
         """AWS gives the members of a set in any order."""
         for item in items:
             check_item(item)
-        self.add(items)
+            self.add((item,))
 
 
 class Archives:
@@ -91,7 +92,9 @@ class Archives:
             yield items
 
     def contents(self, file: str) -> Contents:
-        return contents_of(self.read(file))
+        contents = Contents()
+        contents.add(chain.from_iterable(self.read(file)))
+        return contents
 
     def files(self, place: str) -> list[str]:
         folder, name = find_folder(place, self._s3)
@@ -125,12 +128,13 @@ class Draft:
     _s3: Callable[[], Any]
 
     def save(self, file: str) -> None:
+        from statordb.toolkit.dumping.parquet import write_parquet
+
         folder, name = find_folder(file, self._s3)
         with folder.create(name) as output:
-            types, _ = Parquet(output, self.columns, is_part=False).finish()
+            types, _ = write_parquet(output, self.columns)
         # A column of nothing but NULLs has no type.
-        columns = self.columns.columns
-        types = {column: kind for column, kind in types.items() if columns[column].kinds}
+        types = {c: types[c] for c, found in self.columns.close().items() if not found.is_empty}
         write_companion(folder, name, Companion(table=self._definition, types=types))
         if isinstance(folder, LocalFolder):
             _sync_new_folders(Path(file).parent)

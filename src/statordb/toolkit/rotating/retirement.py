@@ -16,6 +16,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, suppress
 from typing import Any
 
+from msgspec.json import decode
 from msgspec.structs import replace
 
 from statordb.model.values import Item
@@ -25,7 +26,7 @@ from statordb.toolkit.rotating import sealing, throughput
 from statordb.toolkit.rotating.archives import Archives, Contents, contents_of
 from statordb.toolkit.rotating.books import Books, Overtaken
 from statordb.toolkit.rotating.last_changes import LastChanges
-from statordb.toolkit.scanner import scan
+from statordb.toolkit.scanner import Page, scan
 from statordb.toolkit.series.ledger import Archive, Seal, Series
 from statordb.toolkit.series.periods import Period
 from statordb.toolkit.tables import Table, find_table
@@ -141,7 +142,7 @@ class Retirement:
         for _ in range(_COPIES_MAX):
             file = self._archives.new_file(place, self.seal)
             with self._archives.writing(table.definition()) as draft:
-                await self._scan(table, "Archiving", draft.columns.add)
+                await self._scan(table, "Archiving", draft.columns.add_page)
                 await asyncio.to_thread(draft.save, file)
             held = await asyncio.to_thread(self._archives.contents, file)
             if archive := await self._verified(table, file, held):
@@ -154,18 +155,20 @@ class Retirement:
 
     async def _verified(self, table: Table, file: str, held: Contents) -> Archive | None:
         started, found = time.time(), Contents()
-        await self._scan(table, "Verifying", found.add_raw)
+        await self._scan(
+            table, "Verifying", lambda page: found.add_raw(map(decode, page.raw_items()))
+        )
         if found != held:
             return None
         return Archive(file=file, items=held.items, digest=held.digest, scanned_at=started)
 
-    async def _scan(self, table: Table, doing: str, take: Callable[[list[Item]], None]) -> None:
+    async def _scan(self, table: Table, doing: str, take: Callable[[Page], None]) -> None:
         request = {"TableName": self._name, "ConsistentRead": True}
         count = 0
         async with scan(self._client, request, pace=table.pace("Read", *self._pacing)) as pages:
             async for page in pages:
                 if page.count:
-                    take(page.items())
+                    take(page)
                     count += page.count
                     self._on_progress(f"{doing} {self._name}: {count:,} items")
 

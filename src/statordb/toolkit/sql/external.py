@@ -17,7 +17,7 @@ from statordb.toolkit.sql.live import LiveTable, find_live_table
 from statordb.toolkit.sql.needs import Need
 from statordb.toolkit.sql.parts import NULL
 from statordb.toolkit.sql.sources import Column, Context, Part, Read
-from statordb.toolkit.target import AWS, Target, is_aws
+from statordb.toolkit.target import Target
 
 _ON_DEMAND_UNITS = 40_000
 _encode = msgspec.json.Encoder().encode
@@ -48,10 +48,7 @@ class ExternalTable:
 
     def reads(self, need: Need) -> list[Read]:
         definition = self.definition
-        wanted = {name.lower() for name in need.names}
-        columns = [
-            c for c in definition.columns if need.is_every_column or c.name.lower() in wanted
-        ]
+        columns = [column for column in definition.columns if need.wants(column.name)]
         # A double is a rounded key, and the planner ignores case where DynamoDB does not.
         keys = {
             column.name.lower(): column.attribute.lower()
@@ -92,10 +89,9 @@ def _target(target: Target, definition: Definition) -> Target:
                 f"dynamodb.endpoint is {endpoint}, but the server is {target.url}: "
                 "give --endpoint-url or --aws."
             )
-    if definition.region in (None, target.region):
+    if definition.region is None or definition.region == target.region:
         return target
-    profile = target.session.instance_variables().get("profile")
-    return Target.resolve(AWS if is_aws(target.url) else target.url, definition.region, profile)
+    return target.elsewhere(definition.region)
 
 
 def _whole(columns: list[HiveColumn], item: Item) -> Item:

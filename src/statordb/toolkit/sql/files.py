@@ -17,7 +17,7 @@ from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.loading.inputs import look_over
 from statordb.toolkit.reading import STDIN, BadRecord, find_sources
 from statordb.toolkit.sql.needs import Need
-from statordb.toolkit.sql.parts import NULL, Spool, parquet_part
+from statordb.toolkit.sql.parts import NULL, parquet_part, spooled_part, spooling
 from statordb.toolkit.sql.sources import Context, Part, Read
 
 _is_unnamed = re.compile(r"column[0-9]+").fullmatch
@@ -59,10 +59,9 @@ class Files:
 
     def _items(self, files: Sequence[reading.Source], need: Need) -> Part:
         options, watcher = self.context.settings.reading, self.context.watcher
-        wanted = None if need.is_every_column else {name.lower() for name in need.names}
         with ExitStack() as stack:
             feeds, header = look_over(files, options, lambda rows: None, watcher.remark, stack)
-            spool = stack.enter_context(Spool(self.context, self.location, {}))
+            spool = stack.enter_context(spooling(self.context, {}))
             first: dict[str, object] = {}
             for feed in feeds:
                 for batch in feed.batches():
@@ -73,10 +72,9 @@ class Files:
                             raise ToolkitError(f"{feed.name}, line {record.line}: {reason}.")
                         items.append(record.item)
                     first = first or dict(*items[:1])
-                    if wanted is not None:
-                        items = [{n: v for n, v in i.items() if n.lower() in wanted} for i in items]
-                    spool.add(items)
-            part = spool.part()
+                    spool.add(need.narrowed(items))
+                    watcher.progress(f"{self.location}: {spool.count:,} read")
+            part = spooled_part(self.context, spool)
         # Columns keep the file's order, and one that a header names is there even if empty.
         named = [name for name in header if name not in options.types and not _is_unnamed(name)]
         ordered = [name for name in (*header, *first) if name in part.columns or name in named]

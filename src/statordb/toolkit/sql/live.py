@@ -1,16 +1,16 @@
 """A live table as a source. No index is read: one may lack items, or lag behind the table."""
 
-import asyncio
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from statordb.capacity.units import read_units
 from statordb.model.values import Item
-from statordb.toolkit.client import Client, run
+from statordb.toolkit.client import Client, all_of, run
+from statordb.toolkit.dumping.columns import Columns
 from statordb.toolkit.errors import Refused
 from statordb.toolkit.layouts import layouts_of
 from statordb.toolkit.pacing import Pace, Pacer
@@ -18,7 +18,7 @@ from statordb.toolkit.reading.records import spelling_in
 from statordb.toolkit.scanner import SEGMENTS, ScanPosition, scan
 from statordb.toolkit.sql.keys import keyed_requests
 from statordb.toolkit.sql.needs import Need
-from statordb.toolkit.sql.parts import Spool
+from statordb.toolkit.sql.parts import spooled_part, spooling
 from statordb.toolkit.sql.sources import Context, Part, Read
 from statordb.toolkit.tables import Json, Table, find_table
 from statordb.toolkit.target import Target, is_aws
@@ -43,6 +43,8 @@ class LiveTable:
     """Applied to each whole item, whose attributes then are not the table's."""
 
     def pace(self, access: Literal["Read", "Write"]) -> Pace:
+        if self.read_pace and access == "Read":
+            return self.read_pace
         rate, share = self.context.settings.rate, self.context.settings.share
         is_provisioned = layouts_of(self.table.description)[0].read_units > 0
         if not (rate or share) and is_provisioned and is_aws(self.target.url):
@@ -75,77 +77,71 @@ class LiveTable:
             request, detail = {"Select": "COUNT"}, "only a count"
         units = self.segments * read_units(layout.size_bytes // self.segments, is_consistent)
         detail += f"; about {layout.items:,} items in {self.segments} segments"
-        if units_per_s := (self.read_pace or self.pace("Read")).units_per_s:
+        if units_per_s := self.pace("Read").units_per_s:
             detail += f", at {units_per_s:,g} units/s for about {units / units_per_s:,.0f} s"
-        fetch = partial(self._fetch, need, partial(self._scan, request), is_projected)
+        fetch = partial(self._fetch, need, partial(self._scan, request))
         return [Read(layout.name, "Scan", detail, fetch, units, has_every_column=not is_projected)]
 
     def _respelled(self, names: list[str]) -> list[str]:
         return list(dict.fromkeys(spelling_in(self.table.keys, name) or name for name in names))
 
-    def _fetch(self, need: Need, read: Callable[..., Any], is_projected: bool = False) -> Part:
-        wanted = None if need.is_every_column else {name.lower() for name in need.names}
-        keys = {
-            key: self.table.types[key]
-            for key in self.table.keys
-            if not self.reshape and (wanted is None or key.lower() in wanted)
-        }
-
-        def keep(items: list[Item]) -> None:
-            if self.reshape:
-                items = list(map(self.reshape, items))
-            elif wanted is not None and not is_projected:
-                items = [{n: v for n, v in item.items() if n.lower() in wanted} for item in items]
-            spool.add(items)
+    def _fetch(self, need: Need, read: Callable[[Client, Need, Columns], Awaitable[None]]) -> Part:
+        table = self.table
+        keys = {key: table.types[key] for key in table.keys if need.wants(key) and not self.reshape}
 
         async def work() -> None:
             async with Client(self.target) as client:
                 client.has_answered = True
-                common = {"TableName": self.table.name, "ConsistentRead": settings.consistent}
-                await read(client, common, self.read_pace or self.pace("Read"), keep)
+                await read(client, need, spool)
 
-        settings = self.context.settings
-        with Spool(self.context, self.table.name, keys) as spool:
+        with spooling(self.context, keys) as spool:
             run(work())
-            return spool.part()
+            return spooled_part(self.context, spool)
 
-    async def _scan(
-        self, request: Json, client: Client, common: Json, pace: Pace, keep: Callable[..., None]
-    ) -> None:
+    async def _scan(self, request: Json, client: Client, need: Need, spool: Columns) -> None:
         position = ScanPosition.start(segments=self.segments)
-        async with scan(client, common | request, position, pace=pace) as pages:
+        is_ready = not self.reshape and (need.is_every_column or "ProjectionExpression" in request)
+        async with scan(client, self._whole(request), position, pace=self.pace("Read")) as pages:
             async for page in pages:
-                keep(page.items() or [{}] * page.count)
+                if is_ready:
+                    spool.add_page(page)
+                else:
+                    spool.add(self._rows(need, page.items() or [{}] * page.count))
+                self._tell_progress(spool)
 
     async def _ask(
-        self,
-        requests: list[tuple[str, Json]],
-        client: Client,
-        common: Json,
-        pace: Pace,
-        keep: Callable[..., None],
+        self, requests: list[tuple[str, Json]], client: Client, need: Need, spool: Columns
     ) -> None:
-        pacer = Pacer(pace)
+        pacer, left = Pacer(self.pace("Read")), iter(requests)
 
-        async def work(left: Iterator[tuple[str, Json]]) -> None:
+        async def work() -> None:
             for operation, request in left:
-                request = common | request | {"ReturnConsumedCapacity": "TOTAL"}
+                request = self._whole(request) | {"ReturnConsumedCapacity": "TOTAL"}
                 if pacer.is_limited and operation == "Query":
                     request["Limit"] = _PACED_QUERY_ITEMS
                 while True:
                     await pacer.wait()
                     reply = await client.call(operation, **request)
                     items = [reply["Item"]] if "Item" in reply else reply.get("Items", [])
-                    pacer.spend(
-                        len(items), reply.get("ConsumedCapacity", {}).get("CapacityUnits", 0)
-                    )
-                    keep(items)
+                    units = reply.get("ConsumedCapacity", {}).get("CapacityUnits", 0)
+                    pacer.spend(len(items), units)
+                    spool.add(self._rows(need, items))
+                    self._tell_progress(spool)
                     if "LastEvaluatedKey" not in reply:
                         break
                     request["ExclusiveStartKey"] = reply["LastEvaluatedKey"]
 
-        shared = iter(requests)
-        await asyncio.gather(*[work(shared) for _ in range(_IN_FLIGHT_MAX)])
+        await all_of(work() for _ in range(_IN_FLIGHT_MAX))
+
+    def _whole(self, request: Json) -> Json:
+        is_consistent = self.context.settings.consistent
+        return {"TableName": self.table.name, "ConsistentRead": is_consistent, **request}
+
+    def _rows(self, need: Need, items: list[Item]) -> list[Item]:
+        return list(map(self.reshape, items)) if self.reshape else need.narrowed(items)
+
+    def _tell_progress(self, spool: Columns) -> None:
+        self.context.watcher.progress(f"{self.table.name}: {spool.count:,} read")
 
 
 def _described(requests: list[tuple[str, Json]]) -> str:

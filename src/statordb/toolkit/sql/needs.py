@@ -1,7 +1,10 @@
 """What a statement needs of one name. Reading more is always right: DuckDB filters again."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
+
+from statordb.model.values import Item
 
 Operator = Literal["in", ">=", "<=", "prefix"]
 
@@ -32,6 +35,19 @@ class Need:
     alternatives: Alternatives = EVERY_ROW
     operands: frozenset[str] = frozenset()
     """The names, in lower case, that are compared, sorted or computed with as they stand."""
+
+    @cached_property
+    def _folded(self) -> frozenset[str]:
+        return frozenset(map(str.lower, self.names))
+
+    def wants(self, name: str) -> bool:
+        return self.is_every_column or name.lower() in self._folded
+
+    def narrowed(self, items: list[Item]) -> list[Item]:
+        if self.is_every_column:
+            return items
+        kept = list(filter(self.wants, set[str]().union(*items)))
+        return [{name: item[name] for name in kept if name in item} for item in items]
 
     def __or__(self, other: "Need") -> "Need":
         return Need(

@@ -2,17 +2,18 @@
 
 import glob
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Self
 
 import pyarrow
 import pyarrow.parquet
 
 from statordb.model.numbers import DIGITS_MAX
-from statordb.model.values import MEMBER_TYPE_OF_SET, Item
+from statordb.model.values import MEMBER_TYPE_OF_SET
 from statordb.toolkit.dumping.columns import Columns
-from statordb.toolkit.dumping.parquet import Parquet
+from statordb.toolkit.dumping.parquet import write_parquet
 from statordb.toolkit.sql.database import Database
 from statordb.toolkit.sql.sources import Column, Context, Part
 from statordb.toolkit.sql.text import literal
@@ -22,44 +23,24 @@ NULL = Column("NULL")
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
 
 
-class Spool:
-    """Gathers items on disk, and then gives them the columns and types that `dump` would."""
+@contextmanager
+def spooling(context: Context, key_types: dict[str, str]) -> Iterator[Columns]:
+    with tempfile.TemporaryFile(dir=context.scratch) as file:
+        yield Columns(key_types, file)
 
-    def __init__(self, context: Context, origin: str, key_types: dict[str, str]) -> None:
-        self._context = context
-        self._origin = origin
-        self._keys = tuple(key_types)
-        self._file = tempfile.TemporaryFile(dir=context.scratch)  # noqa: SIM115
-        self._columns = Columns(key_types, self._file)
-        self.count = 0
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
-
-    def add(self, items: list[Item]) -> None:
-        self._columns.add(items)
-        self.count += len(items)
-        self._context.watcher.progress(f"{self._origin}: {self.count:,} read")
-
-    def part(self) -> Part:
-        found = self._columns.columns
-        if not found:
-            return blank_rows(self.count)
-        path = self._context.new_path()
-        with path.open("wb") as file:
-            types, _ = Parquet(file, self._columns, is_part=False).finish()
-        part = parquet_part(path, types)
-        for name, column in found.items():
-            if not column.kinds:
-                part.columns[name] = NULL
-            elif name in self._keys:
-                part.columns[name] = Column(part.columns[name].sql, is_key=True)
-            elif column.outgrows_json and types[name] == "JSON":
-                part.columns[name] = Column(part.columns[name].sql, hides_types=True)
-        return part
+def spooled_part(context: Context, columns: Columns) -> Part:
+    """The items that were gathered, with the columns and types that `dump` would give them."""
+    if not (found := columns.close()):
+        return blank_rows(columns.count)
+    with (path := context.new_path()).open("wb") as file:
+        types, _ = write_parquet(file, columns)
+    part = parquet_part(path, types)
+    for name, column in found.items():
+        typed = NULL if column.is_empty else part.columns[name]
+        is_key = name in columns.keys
+        part.columns[name] = replace(typed, hides_types=column.hides_types, is_key=is_key)
+    return part
 
 
 def blank_rows(count: int) -> Part:

@@ -10,14 +10,15 @@ import duckdb
 import msgspec
 
 from statordb.model.values import encode_binary
-from statordb.toolkit.dumping.delimited import quoted
-from statordb.toolkit.formulas import guarded
+from statordb.toolkit.formulas import guarded, quoted
 from statordb.toolkit.sql.database import Database, explained
 
 Row = tuple[Any, ...]
 Convert = Callable[[Any], Any]
 
+_FETCH_ROWS = 32
 _BATCH_ROWS = 2048
+_BATCH_CHARACTERS = 2 << 20
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 _PLAIN_TYPES = frozenset(
     {"varchar", "boolean", "double", "float", "decimal", "blob", "null", "bignum"}
@@ -65,11 +66,20 @@ def _is_plain(kind: Any) -> bool:
 
 
 def _batches(cursor: Database) -> Iterator[list[Row]]:
+    """Rows may be large, so each few are weighed by their first."""
+    batch: list[Row] = []
+    characters = 0
     try:
-        while batch := cursor.fetchmany(_BATCH_ROWS):
-            yield batch
+        while rows := cursor.fetchmany(_FETCH_ROWS):
+            batch += rows
+            characters += len(repr(rows[0])) * len(rows)
+            if len(batch) >= _BATCH_ROWS or characters >= _BATCH_CHARACTERS:
+                yield batch
+                batch, characters = [], 0
     except duckdb.Error as error:
         raise explained(error) from error
+    if batch:
+        yield batch
 
 
 def _or_none(convert: Convert | None, value: Any) -> Any:

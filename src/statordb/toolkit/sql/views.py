@@ -1,9 +1,9 @@
 """Giving DuckDB a view for a name, over what was read of its source."""
 
-from collections import Counter
 from dataclasses import replace
 
 from statordb.toolkit.errors import ToolkitError
+from statordb.toolkit.reading.records import repeated_in
 from statordb.toolkit.sql.needs import Need
 from statordb.toolkit.sql.parts import NULL, types_of, united
 from statordb.toolkit.sql.sources import Column, Context, Source
@@ -76,8 +76,7 @@ class View:
 
     def _distinct(self, columns: dict[str, Column]) -> dict[str, Column]:
         """Of attributes that differ only in case, a key keeps its name, else the one spelled."""
-        spellings = Counter(name.lower() for name in self.need.names & columns.keys())
-        if twice := next((name for name, count in spellings.items() if count > 1), None):
+        if twice := repeated_in(map(str.lower, self.need.names & columns.keys())):
             raise ToolkitError(
                 f"{self.name} has attributes that differ from {twice} only in case, which SQL "
                 "cannot tell apart: use one in a query, or map them in an external table."
