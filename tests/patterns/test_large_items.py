@@ -67,7 +67,7 @@ def leftovers(client, table, place):
 def test_values_of_every_size_replace_each_other_and_leave_nothing(link, store, place):
     key = "é" * 1000
     assert store.get(key) is store.open(key) is None
-    for size in (0, 2 * PART_BYTES, INLINE_BYTES_MAX + 1, INLINE_BYTES_MAX, 32 * PART_BYTES, 1):
+    for size in (0, 2 * PART_BYTES, INLINE_BYTES_MAX + 1, INLINE_BYTES_MAX, 50 * PART_BYTES, 1):
         store.put(key, Trickle(data := value(size, size)))
         with store.open(key) as file:
             assert file.read(10) + file.read() == data
@@ -85,7 +85,7 @@ def test_what_a_crashed_writer_left_is_collected_and_the_old_value_stands(link, 
     store.put("key", old := value(MB))
     before = leftovers(link.client, "large", place)
     with pytest.raises(Crash):
-        store.put("key", Trickle(value(15 * MB), 14 * MB, crash) if not place else _die(link))
+        store.put("key", Trickle(value(21 * MB), 20 * MB, crash) if not place else _die(link))
     if place:
         # A process that is killed cannot abort its upload.
         (entry,) = [i for i in scanned(link.client, "large") if "owner" in i]
@@ -122,10 +122,10 @@ def _collect_aside(link):
 def test_a_slow_writer_that_still_reads_is_left_alone(link, store):
     def dawdle():
         link.db.advance(7200)
-        stream.then, stream.after = lambda: collected.append(store.collect()), 14 * MB
+        stream.then, stream.after = lambda: collected.append(store.collect()), 21 * MB
 
     collected = []
-    stream = Trickle(data := value(15 * MB), 13 * MB, dawdle)
+    stream = Trickle(data := value(22 * MB), 20 * MB, dawdle)
     store.put("key", stream)
     assert collected == [0] and store.get("key") == data
 
@@ -195,6 +195,14 @@ def test_throttled_readers_see_whole_values_of_rival_writers(pattern_server, thr
     store.delete("key")
     assert store.collect(NOW) == 10
     assert leftovers(pattern_server.client(), store.table, place) == []
+
+
+def test_ten_megabytes_take_four_requests(link):
+    store = LargeItems(link.client, "large")
+    store.create_table()
+    link.counts.clear()
+    store.put("key", value(25 * PART_BYTES))
+    assert link.counts == {"PutItem": 1, "BatchWriteItem": 1, "GetItem": 1, "TransactWriteItems": 1}
 
 
 def test_text_is_refused(store):

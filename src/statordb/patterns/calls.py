@@ -2,8 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from itertools import count, islice
 from typing import Any, TypeVar
 
 from botocore.exceptions import ClientError
@@ -11,15 +13,18 @@ from botocore.exceptions import ClientError
 from statordb.model.values import Item
 from statordb.patterns.errors import DeadlineExceeded, StillThrottled
 from statordb.toolkit.errors import THROTTLING_CODES
+from statordb.toolkit.lookups import BATCH_GETS
 from statordb.toolkit.retries import Retries
+from statordb.toolkit.tables import Json
+from statordb.toolkit.writer import BATCH_WRITES
 
-Json = dict[str, Any]
 T = TypeVar("T")
 R = TypeVar("R")
 
 RETRIES = Retries(throttled_s=60)
-BATCH_WRITES_MAX = 25
-BATCH_READS_MAX = 100
+QUEUED_MAX = 1000
+"""How many of a bulk call's inputs are in memory at once."""
+NOT_FOUND = "ResourceNotFoundException"
 
 # Each has no effect, and may well not happen again.
 _PASSING_CODES = THROTTLING_CODES | {
@@ -39,6 +44,23 @@ def reasons_of(error: ClientError) -> list[str]:
     return [reason.get("Code") for reason in error.response.get("CancellationReasons", ())]
 
 
+@contextmanager
+def ignoring(code: str) -> Iterator[None]:
+    """`contextlib.suppress`, for the SDK's errors with this code."""
+    try:
+        yield
+    except ClientError as error:
+        if code_of(error) != code:
+            raise
+
+
+def batched(inputs: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Python has this from 3.12."""
+    left = iter(inputs)
+    while batch := list(islice(left, size)):
+        yield batch
+
+
 class Calls:
     """Items are typed, as boto3's client has them.
 
@@ -53,18 +75,12 @@ class Calls:
 
     def call(self, method: str, request: Json, deadline: float | None = None) -> Json:
         """Wait out throttling and conflicts, but not past a `deadline` on the monotonic clock."""
-        send = getattr(self.client, method)
-        backoff = None
+        pauses = self._pauses(deadline)
         while True:
             try:
-                return send(**request)  # type: ignore[no-any-return]
+                return getattr(self.client, method)(**request)  # type: ignore[no-any-return]
             except ClientError as error:
-                if code_of(error) not in _PASSING_CODES and _PASSING_REASONS.isdisjoint(
-                    reasons_of(error)
-                ):
-                    raise
-                backoff = backoff or _Backoff(self.retries, deadline)
-                if not backoff.pause():
+                if not (_may_pass(error) and next(pauses, False)):
                     raise
 
     def refusal(self, method: str, request: Json) -> Item | None:
@@ -77,44 +93,41 @@ class Calls:
             return error.response.get("Item", {})  # type: ignore[no-any-return]
         return None
 
-    def get(self, table: str, key: Item) -> Item | None:
-        """A strongly consistent read."""
-        request = {"TableName": table, "Key": key, "ConsistentRead": True}
+    def get(self, table: str, key: Item, consistent: bool = True) -> Item | None:
+        request = {"TableName": table, "Key": key, "ConsistentRead": consistent}
         return self.call("get_item", request).get("Item")
 
-    def query(
-        self, request: Json, first: Json | None = None, deadline: float | None = None
+    def items(
+        self, method: str, request: Json, first: Json | None = None, deadline: float | None = None
     ) -> Iterator[Item]:
         """Read each page when its items are wanted. The `first` may have been read already."""
-        page = first or self.call("query", request, deadline)
+        page = first or self.call(method, request, deadline)
         yield from page["Items"]
         while last := page.get("LastEvaluatedKey"):
             if deadline is not None and time.monotonic() > deadline:
                 raise DeadlineExceeded("The query was not finished by its deadline.")
-            page = self.call("query", {**request, "ExclusiveStartKey": last}, deadline)
+            page = self.call(method, {**request, "ExclusiveStartKey": last}, deadline)
             yield from page["Items"]
 
-    def write_all(
-        self, table: str, writes: Sequence[Json], per_request: int = BATCH_WRITES_MAX
-    ) -> None:
-        """Send puts and deletes of distinct keys, in parallel and so in no order."""
-        self.map(
-            lambda batch: self._whole("batch_write_item", {table: batch}, "UnprocessedItems"),
-            slices(writes, per_request),
-        )
+    def put_all(self, table: str, items: Iterable[Item]) -> None:
+        """In parallel, and so in no order. Their keys must differ."""
+        self._write_all(table, ({"PutRequest": {"Item": item}} for item in items))
+
+    def delete_all(self, table: str, keys: Iterable[Item]) -> None:
+        self._write_all(table, ({"DeleteRequest": {"Key": key}} for key in keys))
 
     def get_all(
-        self, table: str, keys: Sequence[Item], consistent: bool, per_request: int = BATCH_READS_MAX
+        self, table: str, keys: Iterable[Item], per_request: int = BATCH_GETS, **options: Any
     ) -> list[Item]:
-        """Return the items that exist, in no order."""
+        """Return the items that exist, in no order. The options are BatchGetItem's for a table."""
 
         def read(batch: Sequence[Item]) -> list[Json]:
-            request = {table: {"Keys": batch, "ConsistentRead": consistent}}
+            request = {table: {"Keys": batch, **options}}
             return self._whole("batch_get_item", request, "UnprocessedKeys")
 
         return [
             item
-            for replies in self.map(read, slices(keys, per_request))
+            for replies in self.map(read, list(batched(keys, per_request)))
             for reply in replies
             for items in reply["Responses"].values()
             for item in items
@@ -150,41 +163,38 @@ class Calls:
         key = os.getpid(), threads
         return self._pools.get(key) or self._pools.setdefault(key, ThreadPoolExecutor(threads))
 
+    def _write_all(self, table: str, writes: Iterable[Json]) -> None:
+        self.map(
+            lambda batch: self._whole("batch_write_item", {table: batch}, "UnprocessedItems"),
+            list(batched(writes, BATCH_WRITES)),
+        )
+
     def _whole(self, method: str, request_items: Json, left_member: str) -> list[Json]:
-        backoff = _Backoff(self.retries)
-        replies = []
+        replies, pauses = [], self._pauses()
         while True:
             replies.append(self.call(method, {"RequestItems": request_items}))
             if not (request_items := replies[-1].get(left_member, {})):
                 return replies
-            if not backoff.pause():
+            if not next(pauses, False):
                 raise StillThrottled(
                     f"Part of a batch was still throttled after {self.retries.throttled_s:g} s."
                 )
 
+    def _pauses(self, deadline: float | None = None) -> Iterator[bool]:
+        """Each step sleeps before another try. They end when patience has run out."""
+        give_up_at = time.monotonic() + self.retries.throttled_s
+        for failures in count():
+            pause_s, now = self.retries.pause_s(failures), time.monotonic()
+            if deadline is not None and now + pause_s > deadline:
+                raise DeadlineExceeded("The table was still throttling at the deadline.")
+            if now >= give_up_at:
+                return
+            time.sleep(min(pause_s, give_up_at - now))
+            yield True
 
-def slices(inputs: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [inputs[start : start + size] for start in range(0, len(inputs), size)]
 
-
-class _Backoff:
-    def __init__(self, retries: Retries, deadline: float | None = None) -> None:
-        self._retries = retries
-        self._deadline = deadline
-        self._give_up_at = time.monotonic() + retries.throttled_s
-        self._failures = 0
-
-    def pause(self) -> bool:
-        """Sleep, and say whether to try again."""
-        pause_s = self._retries.pause_s(self._failures)
-        self._failures += 1
-        now = time.monotonic()
-        if self._deadline is not None and now + pause_s > self._deadline:
-            raise DeadlineExceeded("The table was still throttling at the deadline.")
-        if now >= self._give_up_at:
-            return False
-        time.sleep(min(pause_s, self._give_up_at - now))
-        return True
+def _may_pass(error: ClientError) -> bool:
+    return code_of(error) in _PASSING_CODES or not _PASSING_REASONS.isdisjoint(reasons_of(error))
 
 
 def _check_client(client: Any) -> None:

@@ -7,12 +7,10 @@ from typing import NamedTuple
 from statordb.model import numbers
 from statordb.model.errors import DynamoError
 from statordb.model.keys import SORT_KEY_BYTES_MAX
-from statordb.patterns.table import Pattern, ensure_table, key_text, new_token, positive
-from statordb.toolkit.tables import on_demand_definition
+from statordb.patterns.table import Pattern, ensure_table, key_text, new_token, page_limit
+from statordb.toolkit.tables import attribute_definitions, key_schema, on_demand_definition
 
 RANKING_INDEX = "by-game"
-
-_PAGE_ITEMS_MAX = 100_000  # More than fit in a page, and fewer than `Limit` allows.
 
 
 class Standing(NamedTuple):
@@ -23,14 +21,10 @@ class Standing(NamedTuple):
 class Leaderboard(Pattern):
     def create_table(self) -> None:
         table = on_demand_definition(self.table, [("player", "S"), ("game", "S")])
-        ranking = on_demand_definition(RANKING_INDEX, [("game", "S"), ("score", "N")])
-        table["AttributeDefinitions"].append(ranking["AttributeDefinitions"][1])
+        table["AttributeDefinitions"] += attribute_definitions([("score", "N")])
+        ranking = {"IndexName": RANKING_INDEX, "KeySchema": key_schema(["game", "score"])}
         table["GlobalSecondaryIndexes"] = [
-            {
-                "IndexName": RANKING_INDEX,
-                "KeySchema": ranking["KeySchema"],
-                "Projection": {"ProjectionType": "KEYS_ONLY"},
-            }
+            ranking | {"Projection": {"ProjectionType": "KEYS_ONLY"}}
         ]
         ensure_table(self._calls, table)
 
@@ -56,7 +50,7 @@ class Leaderboard(Pattern):
             "ProjectionExpression": "game, score",
             "ConsistentRead": consistent,
         }
-        rows = self._calls.query(request)
+        rows = self._calls.items("query", request)
         return {row["game"]["S"]: numbers.exact(row["score"]["N"]) for row in rows}
 
     def top(self, game: str, count: int = 10) -> list[Standing]:
@@ -75,9 +69,9 @@ class Leaderboard(Pattern):
             "ExpressionAttributeValues": {":g": {"S": _game(game)}},
             "ProjectionExpression": "player, score",
             "ScanIndexForward": lowest_first,
-            "Limit": min(positive(count, "count"), _PAGE_ITEMS_MAX),
+            "Limit": page_limit(count, "count"),
         }
-        rows = islice(self._calls.query(request), count)
+        rows = islice(self._calls.items("query", request), count)
         return [Standing(row["player"]["S"], numbers.exact(row["score"]["N"])) for row in rows]
 
 

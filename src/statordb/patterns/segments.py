@@ -9,12 +9,11 @@ import time
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from itertools import islice
 from typing import Any
 
 from statordb.model.keys import SORT_KEY_BYTES_MAX
 from statordb.model.values import Item
-from statordb.patterns.calls import RETRIES
+from statordb.patterns.calls import QUEUED_MAX, RETRIES, batched
 from statordb.patterns.table import Pattern, ensure_table, key_text, number, seconds_of
 from statordb.toolkit.retries import Retries
 from statordb.toolkit.tables import on_demand_definition
@@ -23,7 +22,6 @@ Segment = str | int
 Row = Mapping[str, Any]
 
 _IS_VALID = "expires > :now OR (attribute_not_exists(expires) AND #time > :old)"
-_ROWS_QUEUED_MAX = 1000
 _SECONDS_MAX = 10**11  # The year 5138. In milliseconds it is 1973.
 
 
@@ -48,7 +46,7 @@ class SegmentStore(Pattern):
     def row(self, user: str, segment: Segment, at: datetime | None = None) -> dict[str, Any]:
         """What `write` takes and, as a line of JSON, what `statordb replicate` does."""
         _key(user, segment)
-        seconds = int(time.time() if at is None else seconds_of(at))
+        seconds = int(seconds_of(at, time.time()))
         expires = seconds + self._lifetime_s
         return {"user": user, "segment": segment, "time": seconds, "expires": expires}
 
@@ -66,11 +64,10 @@ class SegmentStore(Pattern):
 
     def write(self, rows: Iterable[Row]) -> None:
         """Store rows in batches. As in a log, a row replaces whatever came before it."""
-        left = iter(rows)
-        while group := list(islice(left, _ROWS_QUEUED_MAX)):
+        for group in batched(rows, QUEUED_MAX):
             items = [self._item(row) for row in group]
             last = {(r["user"], r["segment"]): item for r, item in zip(group, items, strict=True)}
-            self._calls.write_all(self.table, [{"PutRequest": {"Item": i}} for i in last.values()])
+            self._calls.put_all(self.table, last.values())
 
     def remove(self, user: str, segment: Segment) -> None:
         self._calls.call("delete_item", {"TableName": self.table, "Key": _key(user, segment)})
@@ -87,7 +84,7 @@ class SegmentStore(Pattern):
 
         Raises `DeadlineExceeded` after `deadline_s`, however the client's timeouts are set.
         """
-        seconds = int(time.time() if now is None else seconds_of(now))
+        seconds = int(seconds_of(now, time.time()))
         request = {
             "TableName": self.table,
             "KeyConditionExpression": "#user = :user",
@@ -104,7 +101,7 @@ class SegmentStore(Pattern):
         }
 
         def read(deadline: float | None) -> dict[Segment, datetime]:
-            rows = self._calls.query(request, deadline=deadline)
+            rows = self._calls.items("query", request, deadline=deadline)
             return {
                 row["segment"].get("S") or int(row["segment"]["N"]): datetime.fromtimestamp(
                     float(row["time"]["N"]), UTC

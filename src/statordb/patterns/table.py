@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -10,16 +9,17 @@ from botocore.exceptions import ClientError
 
 from statordb.model.keys import PARTITION_KEY_BYTES_MAX
 from statordb.model.values import Item, Value, text_size
-from statordb.patterns.calls import RETRIES, Calls, Json, code_of
+from statordb.patterns.calls import NOT_FOUND, RETRIES, Calls, ignoring
 from statordb.patterns.errors import PatternError
 from statordb.toolkit.retries import Retries
-from statordb.toolkit.tables import Table
+from statordb.toolkit.tables import Json, Table
 
 LAYOUT_KEY = "#layout"
 LAYOUT_FORMAT = 1
 TOKEN_BYTES = 8
 
 _CREATION_SECONDS_MAX = 600
+_PAGE_ITEMS_MAX = 100_000  # More than fit in a page, and fewer than `Limit` allows.
 
 
 class Pattern:
@@ -29,12 +29,9 @@ class Pattern:
 
 
 def find_table(calls: Calls, name: str) -> Table | None:
-    try:
+    with ignoring(NOT_FOUND):
         return Table(calls.call("describe_table", {"TableName": name})["Table"])
-    except ClientError as error:
-        if code_of(error) != "ResourceNotFoundException":
-            raise
-        return None
+    return None
 
 
 def ensure_table(calls: Calls, definition: Json, expiry: str | None = None) -> None:
@@ -43,7 +40,8 @@ def ensure_table(calls: Calls, definition: Json, expiry: str | None = None) -> N
     give_up_at, pause_s, is_asked_for = time.monotonic() + _CREATION_SECONDS_MAX, 0.02, False
     while not ((table := find_table(calls, name)) and _is_usable(table)):
         if table is None and not is_asked_for:
-            _ask_for(calls, definition)
+            with ignoring("ResourceInUseException"):
+                calls.call("create_table", definition)
             is_asked_for = True
         if time.monotonic() > give_up_at:
             raise PatternError(f"{name} is still not usable after {_CREATION_SECONDS_MAX} s.")
@@ -55,26 +53,14 @@ def ensure_table(calls: Calls, definition: Json, expiry: str | None = None) -> N
         _ensure_expiry(calls, name, expiry)
 
 
-def _ask_for(calls: Calls, definition: Json) -> None:
-    try:
-        calls.call("create_table", definition)
-    except ClientError as error:
-        if code_of(error) != "ResourceInUseException":
-            raise
-
-
 def _is_usable(table: Table) -> bool:
     return table.description["TableStatus"] in ("ACTIVE", "UPDATING")
 
 
 def _keys_of(table: Table) -> set[str]:
-    def shown(keys: Sequence[str]) -> str:
-        return ", ".join(f"{key}: {table.types[key]}" for key in keys)
-
-    indexes = table.description.get("GlobalSecondaryIndexes", ())
-    return {
-        f"the key ({shown(table.keys)})",
-        *(f"the index {index['IndexName']} ({shown(Table(index).keys)})" for index in indexes),
+    return {f"the key ({table.typed_keys})"} | {
+        f"the index {index['IndexName']} ({Table(table.description | index).typed_keys})"
+        for index in table.description.get("GlobalSecondaryIndexes", ())
     }
 
 
@@ -150,7 +136,13 @@ def positive(count: int, what: str) -> int:
     return count
 
 
-def seconds_of(moment: datetime) -> float:
+def page_limit(count: int, what: str) -> int:
+    return min(positive(count, what), _PAGE_ITEMS_MAX)
+
+
+def seconds_of(moment: datetime | None, otherwise: float) -> float:
+    if moment is None:
+        return otherwise
     if not isinstance(moment, datetime):
         raise TypeError(f"A time must be a datetime, not {type(moment).__name__}.")
     if moment.utcoffset() is None:

@@ -9,22 +9,20 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from statordb.patterns.calls import BATCH_WRITES_MAX, RETRIES, Json, code_of, slices
+from statordb.patterns.calls import NOT_FOUND, QUEUED_MAX, RETRIES, batched, code_of, ignoring
 from statordb.patterns.errors import PatternError, PeriodArchived, PeriodSealed
 from statordb.patterns.plain_items import to_plain, to_typed
-from statordb.patterns.table import Pattern, ensure_table, positive
+from statordb.patterns.table import Pattern, ensure_table, page_limit
 from statordb.toolkit.retries import Retries
 from statordb.toolkit.series import ledger
 from statordb.toolkit.series.ledger import TRUST_SECONDS, AnyEntry, Seal, Series
 from statordb.toolkit.series.periods import SPANS, Period, Span, in_utc
 from statordb.toolkit.series.times import TimeFormat, decode_time, encode_time, stored_type
-from statordb.toolkit.tables import on_demand_definition
+from statordb.toolkit.tables import Json, on_demand_definition
+from statordb.toolkit.writer import BATCH_WRITES
 
-_MISSING = "ResourceNotFoundException"
-_ROUND_ITEMS = 2000
 _TRUST_SECONDS_MAX = 60.0
 _PERIODS_TRIED_MAX = 8
-_PAGE_ITEMS_MAX = 100_000
 # A time further off than this is more likely a mistake than a reason for a table.
 _CREATED_BEFORE, _CREATED_AFTER = timedelta(3653), timedelta(366)
 
@@ -88,15 +86,14 @@ class TimeSeries(Pattern):
 
         After an error, some items have been written, and it is safe to give them all again.
         """
-        items = iter(items)
-        while routed := list(map(self._routed, islice(items, _ROUND_ITEMS))):
+        for group in batched(items, QUEUED_MAX):
             writes: dict[Period, dict[Any, Json]] = {}
-            for period, wire in routed:
-                writes.setdefault(period, {})[self._key_of(wire)] = {"PutRequest": {"Item": wire}}
+            for period, wire in map(self._routed, group):
+                writes.setdefault(period, {})[self._key_of(wire)] = wire
             batches = []
             for period, by_key in writes.items():
                 self._check_open(period)
-                batches += [(period, each) for each in slices([*by_key.values()], BATCH_WRITES_MAX)]
+                batches += [(period, each) for each in batched(by_key.values(), BATCH_WRITES)]
             self._calls.map(self._write_batch, batches)
 
     def query(
@@ -118,7 +115,7 @@ class TimeSeries(Pattern):
         request = self._query_request(key, start, end)
         request |= {"ScanIndexForward": not newest_first, "ConsistentRead": consistent}
         if limit is not None:
-            request["Limit"] = min(positive(limit, "limit"), _PAGE_ITEMS_MAX)
+            request["Limit"] = page_limit(limit, "limit")
         periods = sorted(self._periods(start, end), reverse=newest_first)
         time = self._time
         found = (
@@ -132,11 +129,8 @@ class TimeSeries(Pattern):
     @cached_property
     def _series(self) -> Series:
         series = None
-        try:
+        with ignoring(NOT_FOUND):
             series = self._entry(ledger.SERIES, Series)
-        except ClientError as error:
-            if code_of(error) != _MISSING:
-                raise
         if series is None:
             raise PatternError(f"There is no series {self.table}: call create_table() first.")
         key, *sort = series.keys
@@ -183,7 +177,7 @@ class TimeSeries(Pattern):
 
     def _write_batch(self, batch: tuple[Period, Sequence[Json]]) -> None:
         period, puts = batch
-        self._write(period, partial(self._calls.write_all, self._series.table_of(period), puts))
+        self._write(period, partial(self._calls.put_all, self._series.table_of(period), puts))
 
     def _write(self, period: Period, send: Callable[[], object]) -> None:
         self._check_open(period)
@@ -191,10 +185,10 @@ class TimeSeries(Pattern):
             send()
             return
         except ClientError as error:
-            if code_of(error) not in (_MISSING, "AccessDeniedException"):
+            if code_of(error) not in (NOT_FOUND, "AccessDeniedException"):
                 raise
             self._check_open(period, afresh=True)
-            if code_of(error) != _MISSING:
+            if code_of(error) != NOT_FOUND:
                 raise
         now = datetime.now(UTC)
         if not self._period(now - _CREATED_BEFORE) <= period <= self._period(now + _CREATED_AFTER):
@@ -256,14 +250,7 @@ class TimeSeries(Pattern):
             page = self._calls.call("list_tables", {"ExclusiveStartTableName": after})
             tables += page["TableNames"]
             after = page.get("LastEvaluatedTableName", "")
-        request: Json = {"TableName": self._ledger, "ConsistentRead": True}
-        entries: list[Json] = []
-        while True:
-            page = self._calls.call("scan", request)
-            entries += page["Items"]
-            if "LastEvaluatedKey" not in page:
-                break
-            request["ExclusiveStartKey"] = page["LastEvaluatedKey"]
+        entries = self._calls.items("scan", {"TableName": self._ledger, "ConsistentRead": True})
         return [
             period
             for period in {*self._series.periods_among(tables), *self._series.seals_among(entries)}
@@ -272,15 +259,13 @@ class TimeSeries(Pattern):
 
     def _read(self, period: Period, request: Json) -> Iterator[Json]:
         table, time_format = self._series.table_of(period), self._series.time_format
-        try:
-            for wire in self._calls.query({**request, "TableName": table}):
+        with ignoring(NOT_FOUND):
+            for wire in self._calls.items("query", {**request, "TableName": table}):
                 item = to_plain(wire)
                 item[self._time] = decode_time(wire[self._time], time_format)
                 yield item
-        except ClientError as error:
-            if code_of(error) != _MISSING:
-                raise
-            if (seal := self._entry(period.label, Seal)) and seal.archive:
-                raise PeriodArchived(
-                    f"{table} has been archived to {seal.archive.file}: `statordb sql` reads it."
-                ) from None
+            return
+        if (seal := self._entry(period.label, Seal)) and seal.archive:
+            raise PeriodArchived(
+                f"{table} has been archived to {seal.archive.file}: `statordb sql` reads it."
+            )

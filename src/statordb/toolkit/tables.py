@@ -1,7 +1,7 @@
 """What bulk jobs need to know of a table, and making one like it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -42,6 +42,21 @@ class Table:
         """Of the table's keys and its indexes'."""
         declared = self.description["AttributeDefinitions"]
         return {each["AttributeName"]: each["AttributeType"] for each in declared}
+
+    @property
+    def indexes(self) -> list[Json]:
+        return [index for kind in _INDEX_LISTS for index in self.description.get(kind, ())]
+
+    @property
+    def stream_view(self) -> str | None:
+        """None if it has no stream."""
+        stream = self.description.get("StreamSpecification", {})
+        return stream["StreamViewType"] if stream.get("StreamEnabled") else None
+
+    @property
+    def typed_keys(self) -> str:
+        """For messages, and to compare: `user: S, segment: N`."""
+        return ", ".join(f"{key}: {self.types[key]}" for key in self.keys)
 
     @property
     def identity(self) -> str:
@@ -123,15 +138,19 @@ def on_demand_definition(name: str, keys: Sequence[tuple[str, str]]) -> Json:
     """A CreateTable request for these names and types of keys."""
     return {
         "TableName": name,
-        "KeySchema": [
-            {"AttributeName": key, "KeyType": role}
-            for (key, _), role in zip(keys, ("HASH", "RANGE"), strict=False)
-        ],
-        "AttributeDefinitions": [
-            {"AttributeName": key, "AttributeType": kind} for key, kind in keys
-        ],
+        "KeySchema": key_schema(key for key, _ in keys),
+        "AttributeDefinitions": attribute_definitions(keys),
         "BillingMode": "PAY_PER_REQUEST",
     }
+
+
+def key_schema(names: Iterable[str]) -> list[Json]:
+    roles = zip(names, ("HASH", "RANGE"), strict=False)
+    return [{"AttributeName": name, "KeyType": role} for name, role in roles]
+
+
+def attribute_definitions(types: Iterable[tuple[str, str]]) -> list[Json]:
+    return [{"AttributeName": name, "AttributeType": kind} for name, kind in types]
 
 
 async def find_table(client: Client, name: str) -> Table | None:

@@ -8,7 +8,7 @@ from math import inf
 from typing import Any
 
 from statordb.model.values import Item
-from statordb.patterns.calls import RETRIES, slices
+from statordb.patterns.calls import QUEUED_MAX, RETRIES, batched
 from statordb.patterns.dedup.designs import JUDGES, Judge, ensure_id_table
 from statordb.patterns.dedup.layout import (
     DESIGNS,
@@ -33,7 +33,6 @@ from statordb.patterns.table import (
 from statordb.toolkit.retries import Retries
 
 _LAYOUT: Item = {KEY: {"S": LAYOUT_KEY}}
-_IDS_QUEUED_MAX = 1000
 
 
 class Deduplicator(Pattern):
@@ -77,8 +76,7 @@ class Deduplicator(Pattern):
     def first_seen(self, id: str, now: datetime | None = None) -> bool:
         """Return True for a new ID, and False for its repeats in the 28 days that follow."""
         wall = self._clock()
-        moment = wall if now is None else seconds_of(now)
-        return self._judge.first_seen(key_text(id, "ID", inf), moment, wall)
+        return self._judge.first_seen(key_text(id, "ID", inf), seconds_of(now, wall), wall)
 
     def first_seen_many(self, ids: Iterable[str], now: datetime | None = None) -> list[bool]:
         """Answer as `first_seen` would for each in turn, but in parallel.
@@ -89,8 +87,7 @@ class Deduplicator(Pattern):
             raise TypeError("Pass a list of IDs, or use first_seen for one.")
         listed = [key_text(id, "ID", inf) for id in ids]
         wall = self._clock()
-        moment = wall if now is None else seconds_of(now)
-        judge = self._judge
+        judge, moment = self._judge, seconds_of(now, wall)
         known: dict[str, bool] = {}
         failures: list[Exception] = []
 
@@ -101,7 +98,7 @@ class Deduplicator(Pattern):
             except Exception as error:
                 failures.append(error)
 
-        for group in slices(list(dict.fromkeys(listed)), _IDS_QUEUED_MAX):
+        for group in batched(dict.fromkeys(listed), QUEUED_MAX):
             self._calls.map(ask, group)
         answers: list[Any] = []
         for id in listed:

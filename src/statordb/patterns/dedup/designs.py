@@ -7,7 +7,7 @@ from math import ceil, floor
 from botocore.exceptions import ClientError
 
 from statordb.model.values import Item, Value
-from statordb.patterns.calls import Calls, Json, code_of
+from statordb.patterns.calls import NOT_FOUND, Calls, code_of, ignoring
 from statordb.patterns.dedup.layout import (
     EXPIRES,
     KEY,
@@ -47,14 +47,24 @@ class Judge:
     def first_seen(self, id: str, now: float, wall: float) -> bool:
         raise NotImplementedError
 
-    def _add_member(self, request: Json) -> Item | None:
+    def _add_member(
+        self, table: str, key: str, member: bytes, expressions: tuple[str, str], values: Item
+    ) -> Item | None:
+        """The expressions, an update and a condition, have the member as `:id` and in `:set`."""
+        request = {
+            "TableName": table,
+            "Key": {KEY: {"S": key}},
+            "UpdateExpression": expressions[0],
+            "ConditionExpression": expressions[1],
+            "ExpressionAttributeValues": {":id": {"B": member}, ":set": {"BS": [member]}, **values},
+        }
         try:
             return self.calls.refusal("update_item", request)
         except ClientError as error:
             if code_of(error) == "ValidationException" and "maximum allowed size" in str(error):
                 raise SetFull(
-                    f"A set of {request['TableName']} has reached the item limit: the table takes "
-                    "hundreds of times the IDs that it was made for."
+                    f"A set of {table} has reached the item limit: the table takes hundreds "
+                    "of times the IDs that it was made for."
                 ) from error
             raise
 
@@ -85,21 +95,15 @@ class _Monthly(Judge):
             return False
         table, token = monthly_table(self.table, month), new_token()
         expires = number(expiry_of(month_of(max(now, wall))))
-        try:
+        with ignoring(NOT_FOUND):
             return _is_won(self._write(table, id, expires, token), token)
-        except ClientError as error:
-            if code_of(error) != "ResourceNotFoundException":
-                raise
         ensure_id_table(self.calls, table)
         return _is_won(self._write(table, id, expires, token), token)
 
     def _was_seen(self, id: str, month: int) -> bool:
-        try:
+        with ignoring(NOT_FOUND):
             return self._holds(monthly_table(self.table, month), id)
-        except ClientError as error:
-            if code_of(error) != "ResourceNotFoundException":
-                raise
-            return False
+        return False
 
     def _holds(self, table: str, id: str) -> bool:
         raise NotImplementedError
@@ -129,14 +133,9 @@ class MonthlySets(_Monthly):
 
     def _write(self, table: str, id: str, expires: Value, token: Value) -> Item | None:
         key, member = split(id, self.buckets)
-        request = {
-            "TableName": table,
-            "Key": {KEY: {"S": key}},
-            "UpdateExpression": f"ADD {MEMBERS} :set SET {EXPIRES} = :e, {WRITER} = :w",
-            "ConditionExpression": f"NOT contains({MEMBERS}, :id)",
-            "ExpressionAttributeValues": _member_values(member, expires, token),
-        }
-        return self._add_member(request)
+        update = f"ADD {MEMBERS} :set SET {EXPIRES} = :e, {WRITER} = :w"
+        expressions = update, f"NOT contains({MEMBERS}, :id)"
+        return self._add_member(table, key, member, expressions, {":e": expires, ":w": token})
 
 
 class RollingSets(Judge):
@@ -155,18 +154,10 @@ class RollingSets(Judge):
         month = own_month = month_of(now)
         oldest_kept = month_of(now - SKEW_SECONDS) - 1 if now <= wall + SKEW_SECONDS else None
         while True:
-            update, condition = _rolling_expressions(own_month, month, oldest_kept)
+            expressions = _rolling_expressions(own_month, month, oldest_kept)
             expires = number(expiry_of(max(month, month_of(wall))))
-            values = _member_values(member, expires, token)
-            values[":t"] = number(month)
-            request = {
-                "TableName": self.table,
-                "Key": {KEY: {"S": key}},
-                "UpdateExpression": update,
-                "ConditionExpression": condition,
-                "ExpressionAttributeValues": values,
-            }
-            if (item := self._add_member(request)) is None:
+            values = {":t": number(month), ":e": expires, ":w": token}
+            if (item := self._add_member(self.table, key, member, expressions, values)) is None:
                 return True
             if not item:
                 raise PatternError("This server does not return the item that fails a condition.")
@@ -185,10 +176,6 @@ def _rolling_expressions(own_month: int, month: int, oldest_kept: int | None) ->
     checked = map(set_name, sorted({own_month - 1, own_month, month - 1, month}))
     refusals = [f"{TIME} > :t", *(f"contains({name}, :id)" for name in checked)]
     return update, f"NOT ({' OR '.join(refusals)})"
-
-
-def _member_values(member: bytes, expires: Value, token: Value) -> Item:
-    return {":id": {"B": member}, ":set": {"BS": [member]}, ":e": expires, ":w": token}
 
 
 def _is_in(item: Item, member: bytes, oldest_set: str) -> bool:

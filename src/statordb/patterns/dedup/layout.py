@@ -6,6 +6,7 @@ A month is a count of months since year 0, in UTC. None is shorter than 28 days,
 
 import time
 from calendar import timegm
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Literal, get_args
 
@@ -34,13 +35,11 @@ def month_of(seconds: float) -> int:
     return 12 * year + month - 1
 
 
-def start_of(month: int) -> int:
-    return timegm((month // 12, month % 12 + 1, 1, 0, 0, 0))
-
-
+@lru_cache(maxsize=64)
 def expiry_of(month: int) -> int:
     """The end of the next month, the last in which this one is looked at, and the skew."""
-    return start_of(month + 2) + SKEW_SECONDS
+    year, index = divmod(month + 2, 12)
+    return timegm((year, index + 1, 1, 0, 0, 0)) + SKEW_SECONDS
 
 
 def set_name(month: int) -> str:

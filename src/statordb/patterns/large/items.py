@@ -17,13 +17,13 @@ from botocore.exceptions import ClientError
 
 from statordb.model.keys import PARTITION_KEY_BYTES_MAX
 from statordb.model.values import Item
-from statordb.patterns.calls import RETRIES, Json, reasons_of
+from statordb.patterns.calls import RETRIES, reasons_of
 from statordb.patterns.errors import Collected, Damaged, PatternError
 from statordb.patterns.large.ledger import Ledger, too_slow
 from statordb.patterns.large.versions import Readable, Source, Version, Versions, item_key
 from statordb.patterns.table import LAYOUT_FORMAT, Pattern, ensure_table, key_text, number
 from statordb.toolkit.retries import Retries
-from statordb.toolkit.tables import on_demand_definition
+from statordb.toolkit.tables import Json, on_demand_definition
 
 INLINE_BYTES_MAX = 396 << 10
 INLINE_BYTES_MAX_WITH_S3 = 16 << 10

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from statordb.model.values import Item
-from statordb.patterns.calls import Calls, Json
+from statordb.patterns.calls import Calls
 from statordb.patterns.errors import Collected
 from statordb.patterns.large.versions import Version, item_key
 from statordb.patterns.table import number
+from statordb.toolkit.tables import Json
 
 _IS_OPEN = "attribute_exists(pk) AND attribute_not_exists(condemned)"
 
@@ -50,17 +51,16 @@ class Ledger:
 
     def condemn_idle(self, seconds: float) -> Iterator[Item]:
         cutoff = {":cutoff": number(f"{self.clock() - seconds:.6f}")}
-        is_idle = "touched <= :cutoff"
 
         def idle_in(digit: str) -> list[Item]:
             request = {
                 "TableName": self.table,
                 "KeyConditionExpression": "pk = :pk",
-                "FilterExpression": is_idle,
+                "FilterExpression": "touched <= :cutoff",
                 "ExpressionAttributeValues": {":pk": {"S": f"ledger#{digit}"}, **cutoff},
                 "ConsistentRead": True,
             }
-            return list(self.calls.query(request))
+            return list(self.calls.items("query", request))
 
         for entries in self.calls.map(idle_in, "0123456789abcdef"):
             for entry in entries:

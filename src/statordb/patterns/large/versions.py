@@ -7,18 +7,18 @@ from hashlib import sha256
 from io import BytesIO
 from typing import Any, Protocol, Self
 
-from botocore.exceptions import ClientError
-
 from statordb.model.values import ITEM_BYTES_MAX, Item
-from statordb.patterns.calls import Calls, code_of, slices
+from statordb.patterns.calls import Calls, batched, ignoring
 from statordb.patterns.errors import PatternError
 from statordb.patterns.table import number
+from statordb.toolkit.writer import BATCH_WRITES
 
 PART_BYTES = ITEM_BYTES_MAX - 64
 """With its key a part all but fills an item, so rounding to units wastes nothing."""
 
-_PARTS_A_REQUEST = 8
-_PARTS_AT_ONCE = 32
+_PARTS_WRITTEN_AT_ONCE = 2 * BATCH_WRITES
+_PARTS_READ_AT_ONCE = 32
+_PARTS_A_READ = 8
 _BLOCK_BYTES = 1 << 20
 
 
@@ -97,18 +97,18 @@ class Versions:
     def write_parts(self, id: str, source: Source, announce: Callable[[Version], None]) -> Version:
         """Each part is announced before it is written, so a collector can find it."""
         version = Version(id)
-        while True:
-            blocks = [block for _ in range(_PARTS_AT_ONCE) if (block := source.read(PART_BYTES))]
-            first, version = version.parts, Version(id, version.parts + len(blocks))
-            if blocks:
-                announce(version)
-            puts = [
-                {"PutRequest": {"Item": {**version.part_key(index), "data": {"B": block}}}}
-                for index, block in enumerate(blocks, first)
-            ]
-            self.calls.write_all(self.table, puts, _PARTS_A_REQUEST)
-            if len(blocks) < _PARTS_AT_ONCE:
-                return version
+        blocks = iter(lambda: source.read(PART_BYTES), b"")
+        for batch in batched(blocks, _PARTS_WRITTEN_AT_ONCE):
+            first = version.parts
+            announce(version := Version(id, first + len(batch)))
+            self.calls.put_all(
+                self.table,
+                (
+                    version.part_key(n) | {"data": {"B": part}}
+                    for n, part in enumerate(batch, first)
+                ),
+            )
+        return version
 
     def write_object(self, version: Version, source: Source) -> None:
         from boto3.s3.transfer import TransferConfig
@@ -126,8 +126,7 @@ class Versions:
 
     def remove(self, version: Version) -> None:
         if not version.bucket:
-            keys = map(version.part_key, range(version.parts))
-            return self.calls.write_all(self.table, [{"DeleteRequest": {"Key": k}} for k in keys])
+            return self.calls.delete_all(self.table, map(version.part_key, range(version.parts)))
         s3, place = self._s3_for(version), {"Bucket": version.bucket, "Key": version.object_key}
         begun = s3.list_multipart_uploads(Bucket=version.bucket, Prefix=version.object_key)
         for upload in begun.get("Uploads", ()):
@@ -136,23 +135,18 @@ class Versions:
         s3.delete_object(**place)
 
     def _read_parts(self, version: Version) -> Iterator[bytes]:
-        for indexes in slices(range(version.parts), _PARTS_AT_ONCE):
-            keys = list(map(version.part_key, indexes))
-            items = self.calls.get_all(self.table, keys, True, _PARTS_A_REQUEST)
+        for keys in batched(map(version.part_key, range(version.parts)), _PARTS_READ_AT_ONCE):
+            items = self.calls.get_all(self.table, keys, _PARTS_A_READ, ConsistentRead=True)
             if len(items) < len(keys):
                 return
             blocks = {item["pk"]["S"]: item["data"]["B"] for item in items}
             yield from (blocks[key["pk"]["S"]] for key in keys)
 
     def _read_object(self, version: Version) -> Iterator[bytes]:
-        try:
+        with ignoring("NoSuchKey"):
             reply = self._s3_for(version).get_object(Bucket=version.bucket, Key=version.object_key)
-        except ClientError as error:
-            if code_of(error) != "NoSuchKey":
-                raise
-            return
-        with closing(reply["Body"]) as body:
-            yield from body.iter_chunks(_BLOCK_BYTES)
+            with closing(reply["Body"]) as body:
+                yield from body.iter_chunks(_BLOCK_BYTES)
 
     def _s3_for(self, version: Version) -> Any:
         if self.s3 is None:

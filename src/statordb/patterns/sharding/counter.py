@@ -51,9 +51,10 @@ class ShardedCounter(Pattern):
     def value(self, name: str, *, consistent: bool = True) -> int:
         """The sum of all additions that have returned, and of some that are under way."""
         keys = [_key(name, shard) for shard in range(self._record.current().readable)]
-        return sum(
-            int(item["n"]["N"]) for item in self._calls.get_all(self.table, keys, consistent)
+        shards = self._calls.get_all(
+            self.table, keys, ConsistentRead=consistent, ProjectionExpression="n"
         )
+        return sum(int(item["n"]["N"]) for item in shards)
 
 
 def _key(name: str, shard: int) -> Item:

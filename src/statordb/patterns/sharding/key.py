@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from statordb.model.key_texts import SEPARATOR, in_shard, shard_of
 from statordb.model.values import Item, Value
-from statordb.patterns.calls import Json
+from statordb.patterns.calls import QUEUED_MAX, batched
 from statordb.patterns.errors import PatternError
 from statordb.patterns.plain_items import Plain, to_plain, to_typed
 from statordb.patterns.sharding.shards import (
@@ -29,12 +29,10 @@ from statordb.patterns.table import (
     ensure_table,
     find_table,
     key_text,
-    positive,
+    page_limit,
 )
-from statordb.toolkit.tables import on_demand_definition
+from statordb.toolkit.tables import Json, on_demand_definition
 
-_ITEMS_QUEUED_MAX = 1000
-_PAGE_ITEMS_MAX = 100_000
 _LAYOUT_SORT_KEYS: dict[str, Any] = {"S": "0", "N": "0", "B": b"0"}
 
 
@@ -88,7 +86,8 @@ class ShardedKey(Pattern):
         found = find_table(self._calls, self.table)
         definition = found.definition() if found else on_demand_definition(self.table, keys)
         ensure_table(self._calls, definition)
-        self._schema = schema = self._describe()
+        vars(self).pop("_schema", None)  # The table may have been made anew.
+        schema = self._schema
         # `statordb migrate` names a sharded key for the number of its suffixes.
         if found and shards is None and (named := re.search(r"_shard(\d+)$", schema.partition)):
             shards = int(named[1])
@@ -106,35 +105,34 @@ class ShardedKey(Pattern):
         """Replace the item with this key. With random suffixes, a copy in another shard stays."""
         _, typed, higher = self._placed(item, self._schema.record.current())
         self._calls.call("put_item", {"TableName": self.table, "Item": typed})
-        self._delete(higher)
+        self._calls.delete_all(self.table, higher)
 
     def put_many(self, items: Iterable[Mapping[str, Any]]) -> None:
         """`put` each, in batches. Of two with one key, the later stands."""
-        left = iter(items)
-        while group := list(islice(left, _ITEMS_QUEUED_MAX)):
+        for group in batched(items, QUEUED_MAX):
             shards = self._schema.record.current()
             placed = {each[0]: each for each in (self._placed(item, shards) for item in group)}
-            puts = [{"PutRequest": {"Item": typed}} for _, typed, _ in placed.values()]
-            self._calls.write_all(self.table, puts)
-            self._delete([key for _, _, higher in placed.values() for key in higher])
+            self._calls.put_all(self.table, (typed for _, typed, _ in placed.values()))
+            self._calls.delete_all(
+                self.table, (k for *_, higher in placed.values() for k in higher)
+            )
 
     def get(self, key: str, sort: Any, *, consistent: bool = True) -> Plain | None:
         schema = self._schema
         keys = self._keys(key, sort)
         if schema.record.current().is_random:
-            copies = self._calls.get_all(self.table, keys, consistent)
+            copies = self._calls.get_all(self.table, keys, ConsistentRead=consistent)
             return schema.plain(key, max(copies, key=schema.shard_of)) if copies else None
         # One at a time and against the order of writes, so that none can slip between the reads.
         for each in reversed(keys):
-            request = {"TableName": self.table, "Key": each, "ConsistentRead": consistent}
-            if found := self._calls.call("get_item", request).get("Item"):
+            if found := self._calls.get(self.table, each, consistent):
                 return schema.plain(key, found)
         return None
 
     def delete(self, key: str, sort: Any) -> None:
         keys = self._keys(key, sort)
         if self._schema.record.current().is_random:
-            return self._delete(keys)
+            return self._calls.delete_all(self.table, keys)
         # The true copy goes last, or a stale one would show.
         for each in keys:
             self._calls.call("delete_item", {"TableName": self.table, "Key": each})
@@ -161,13 +159,13 @@ class ShardedKey(Pattern):
         request |= {"ScanIndexForward": not descending, "ConsistentRead": consistent}
         if limit is not None:
             # A shard's likely share and a margin. One that has more is asked again.
-            share = positive(limit, "limit") / shards.readable
-            request["Limit"] = min(ceil(share + 3 * sqrt(share)) + 1, limit + 1, _PAGE_ITEMS_MAX)
+            share = page_limit(limit, "limit") / shards.readable
+            request["Limit"] = min(ceil(share + 3 * sqrt(share)) + 1, limit + 1)
         after, ties = sort.position(cursor) if cursor else (None, [])
         parts = self._read_shards(_checked(key), request, shards.readable, after)
         if after and ties:
             keys = [schema.key(key, shard, after) for shard in set(ties) if shard < shards.readable]
-            parts.append(self._calls.get_all(self.table, keys, consistent))
+            parts.append(self._calls.get_all(self.table, keys, ConsistentRead=consistent))
         # Both are stable, so of the copies of an item, the one in the highest shard comes last.
         merged: Iterable[Item] = (
             heapq.merge(*parts, key=sort.order, reverse=descending)
@@ -194,7 +192,7 @@ class ShardedKey(Pattern):
             own = {**request, "ExpressionAttributeValues": values}
             if after:
                 own["ExclusiveStartKey"] = self._schema.key(key, shard, after)
-            items = self._calls.query(own, first=self._calls.call("query", own))
+            items = self._calls.items("query", own, first=self._calls.call("query", own))
             return items if "Limit" in request else list(items)
 
         return self._calls.map(begin, range(shards))
@@ -241,15 +239,8 @@ class ShardedKey(Pattern):
         places = schema.places(schema.record.current(), typed)
         return [schema.key(_checked(key), shard, typed) for shard in places]
 
-    def _delete(self, keys: list[Item]) -> None:
-        if keys:
-            self._calls.write_all(self.table, [{"DeleteRequest": {"Key": key}} for key in keys])
-
     @cached_property
     def _schema(self) -> _Schema:
-        return self._describe()
-
-    def _describe(self) -> _Schema:
         if (table := find_table(self._calls, self.table)) is None:
             raise PatternError(f"There is no table {self.table}: call create_table() first.")
         if len(table.keys) != 2 or table.types[table.keys[0]] != "S":
