@@ -217,7 +217,7 @@ def test_no_link_is_followed_and_no_pipe_opened(db, bucket, tmp_path):
 @pytest.mark.parametrize(("ending", "kind"), [("", "NONE"), (".gz", "GZIP"), (".zst", "ZSTD")])
 def test_an_import_goes_on_from_where_it_was_stopped(db, bucket, ending, kind):
     # Longer than the window, and of more steps than a request takes at once.
-    wanted = {f"{n}": item(id=f"{n}", pad=f"{n}\n" * 8000) for n in range(330)}
+    wanted = {f"{n}": item(id=f"{n}", pad=f"{n}\n" * 8000) for n in range(360)}
     text = "id,pad\n" + "".join(f'{key},"{each["pad"]["S"]}"\n' for key, each in wanted.items())
     with (bucket / "big").open("wb") as file, compressing(file, ending) or file as stream:
         stream.write(text.encode())
@@ -228,7 +228,7 @@ def test_an_import_goes_on_from_where_it_was_stopped(db, bucket, ending, kind):
     db.restart()
     db.run_jobs()
     done = import_of(db, arn)
-    assert (outcome(done), done["ImportedItemCount"]) == (("COMPLETED", None), 330)
+    assert (outcome(done), done["ImportedItemCount"]) == (("COMPLETED", None), 360)
     assert held(db, "copy") == wanted
 
 

@@ -16,6 +16,7 @@ from statordb.engine.spaces import METRICS
 from statordb.metrics import measures
 from statordb.metrics.tallies import Tally
 from statordb.model.keys import prefix_span
+from statordb.storage.protocol import StoreError
 from support.local import START_US, Local, Refused
 
 START_S = START_US // 1_000_000
@@ -248,7 +249,40 @@ def test_history_is_freed_as_it_ages(things):
     assert points(things, "ConsumedReadCapacityUnits") == {}
     assert points(things, "ConsumedReadCapacityUnits", period=3600) == {0: 0.5}
     things.advance(44 * 86400)
-    assert stored() == 1  # The processes' cursors.
+    assert stored() == 0
+
+
+@pytest.mark.parametrize("commits", range(3))
+def test_a_worker_that_dies_while_storing_leaves_each_request_counted_once(
+    db, monkeypatch, commits
+):
+    names = [f"table-{number}" for number in range(45)]
+    for name in names:
+        db.create(name, "id:S")
+        db.GetItem(TableName=name, Key=KEY)
+    commit, left = db.store.commit, iter(range(commits))
+
+    def commit_or_fail(*arguments):
+        if next(left, None) is None:
+            raise StoreError
+        return commit(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        patch.setattr(db.store, "commit", commit_or_fail)
+        store(db)
+    heir = Api(Database(db.store, db.clock, Settings()))
+    for _ in ("before it has stored the rest", "and after"):
+        samples = scrape(db, heir)
+        counts = [s.value for s in samples if s.name.endswith("_count") and s.labels["table"]]
+        assert counts == [1] * len(names)
+        store(db, heir.database)
+
+
+def test_a_label_stays_text_in_prometheus(things):
+    table = things.run(things.database.catalog.find(things.region, "things"))
+    odd = 'a"b\\c\n{}%s'
+    things.database.metrics.observe(table, measures.REPLICATION_LAG, 1.5, odd)
+    assert [s.value for s in scrape(things) if s.labels.get("receiver") == odd] == [1.5]
 
 
 def test_list_metrics_filters_and_pages(things):

@@ -1,7 +1,7 @@
 """AWS's Query protocol, which STS and CloudWatch speak: a form in, and XML out."""
 
+import time
 from collections.abc import Mapping
-from datetime import datetime
 from html import escape
 from typing import Any
 from uuid import uuid4
@@ -15,6 +15,13 @@ _DEPTH_MAX = 16
 
 class Map(dict[str, Any]):
     """A map, which XML writes differently from a structure."""
+
+
+class Time:
+    """A time in a reply, which each of AWS's protocols writes in its own way."""
+
+    def __init__(self, second: int) -> None:
+        self.second = second
 
 
 class QueryService:
@@ -50,8 +57,8 @@ def _xml(content: object) -> str:
         return "".join(f"<{name}>{_xml(inner)}</{name}>" for name, inner in content.items())
     if isinstance(content, list):
         return "".join(f"<member>{_xml(inner)}</member>" for inner in content)
-    if isinstance(content, datetime):
-        return content.strftime("%Y-%m-%dT%H:%M:%SZ")
+    if isinstance(content, Time):
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(content.second))
     return escape(str(content))
 
 

@@ -1,13 +1,12 @@
 """STS: who am I, and expiring credentials that have at most their parent's rights."""
 
 import re
-import time
 from collections.abc import Sequence
 from typing import Any
 
 from statordb.api.access.rules import any_key
 from statordb.api.call import Call
-from statordb.api.query_protocol import QueryService
+from statordb.api.query_protocol import QueryService, Time
 from statordb.api.routes import HttpReply, HttpRequest, form_action
 from statordb.auth.keys import NAME_CHARACTERS
 from statordb.auth.needs import Need
@@ -85,7 +84,7 @@ async def _issue(
         "AccessKeyId": credentials.access_key,
         "SecretAccessKey": credentials.secret_key,
         "SessionToken": credentials.token,
-        "Expiration": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expires_s)),
+        "Expiration": Time(expires_s),
     }
 
 

@@ -6,6 +6,7 @@ from statordb.api.call import Call
 from statordb.api.registry import operation
 from statordb.api.shapes import Shape
 from statordb.api.tables.definitions import commit_definition, existing_definition
+from statordb.api.tables.description import describe_expiry
 from statordb.api.tables.shapes import AttributeName, TableRequest
 from statordb.engine.bodies import encode
 from statordb.engine.spaces import new_spaces
@@ -43,8 +44,5 @@ async def update_time_to_live(call: Call, request: UpdateTimeToLiveRequest) -> b
 
 @operation("DescribeTimeToLive", TableRequest)
 async def describe_time_to_live(call: Call, request: TableRequest) -> bytes:
-    expiry = (await existing_definition(call, request.table_name)).expiry
-    description = {"TimeToLiveStatus": "DISABLED"}
-    if expiry:
-        description = {"TimeToLiveStatus": "ENABLED", "AttributeName": expiry.attribute}
-    return encode({"TimeToLiveDescription": description})
+    table = await existing_definition(call, request.table_name)
+    return encode({"TimeToLiveDescription": describe_expiry(table)})

@@ -19,6 +19,7 @@ Reason = Literal[
 BURST_S = 300.0
 """How many seconds of its rate a bucket holds by default. It must be more than 0."""
 TABLE_QUOTA_UNITS = 40_000
+"""For reads and for writes, of a table and of each global index."""
 
 _ROUNDING = 1e-6
 _UNLIMITED = 1e15

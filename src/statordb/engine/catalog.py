@@ -5,7 +5,7 @@ commit carries the version, so a request that was planned with a stale definitio
 the store and planned again.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from functools import lru_cache
 
 from msgspec import json
@@ -14,7 +14,7 @@ from statordb.engine.spaces import TABLES
 from statordb.engine.table import Table
 from statordb.model.keys import prefix_span
 from statordb.model.tables import TableDefinition
-from statordb.storage.protocol import Store
+from statordb.storage.protocol import KEY_BYTES_MAX, Store, T
 from statordb.storage.records import Record, body_of, seal
 from statordb.storage.walk import walk
 
@@ -47,19 +47,34 @@ class Catalog:
         self.loaded: dict[tuple[str, str], Table] = {}
         """By region and name."""
 
+    def after(self, changed: Mapping[bytes, Record | None]) -> "Catalog":
+        """Return the next version, given all the records that the change to it has written."""
+        successor = Catalog(self.store, self.version + 1, self.shares_regions)
+        loaded = successor.loaded = {} if self.shares_regions else self.loaded.copy()
+        for key, record in changed.items():
+            if key.startswith(TABLES):
+                name, _, region = key.removeprefix(TABLES).decode().partition("\0")
+                if loaded.pop((region, name), None) and record:
+                    loaded[region, name] = _table_of(record)
+        return successor
+
     async def find(self, region: str, name: str) -> Table | None:
         """A table that is still being filled is not found."""
         table = self.loaded.get((region, name)) or await self.find_any(region, name)
         return None if table and table.definition.is_filling else table
 
     async def find_any(self, region: str, name: str) -> Table | None:
-        table = self.loaded.get((region, name))
-        if table is None:
-            namesakes = await self._named(name)
-            stand_in = namesakes[0] if namesakes and self.shares_regions else None
-            table = next((each for each in namesakes if each.definition.region == region), stand_in)
-            if table and not table.definition.is_filling:
-                self.loaded[region, name] = table
+        if table := self.loaded.get((region, name)):
+            return table
+        if len(key := _name_prefix(name) + region.encode()) > KEY_BYTES_MAX:
+            return None
+        (record,) = await self.store.get([key], self.version, True)
+        if record:
+            table = _table_of(record)
+        elif self.shares_regions:
+            table = next(iter(await self._named(name)), None)
+        if table and not table.definition.is_filling:
+            self.loaded[region, name] = table
         return table
 
     async def namesakes(self, name: str) -> list[Table]:
@@ -75,3 +90,18 @@ class Catalog:
         start = prefix_span(_name_prefix(after))[1]
         async for _, record in walk(self.store, (start, prefix_span(TABLES)[1]), self.version):
             yield _table_of(record)
+
+    async def read(self, kind: type[T], key: bytes) -> T | None:
+        """Return a record that is stored as JSON, such as a stream's or a backup's."""
+        (record,) = await self.store.get([key], self.version, True)
+        return json.decode(body_of(record), type=kind) if record else None
+
+    async def read_all(self, kind: type[T], prefix: bytes, after: bytes = b"") -> AsyncIterator[T]:
+        start, end = prefix_span(prefix)
+        if (start := max(start, after + b"\x00")) < end:
+            async for _, record in walk(self.store, (start, end), self.version):
+                yield json.decode(body_of(record), type=kind)
+
+    def shows(self, region: str, to_region: str) -> bool:
+        """Say whether what belongs to one region can be seen from another."""
+        return region == to_region or self.shares_regions

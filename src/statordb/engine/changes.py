@@ -47,7 +47,13 @@ def span_after(log: LogDefinition, shard: int, position: int) -> Span:
 
 
 async def log_horizons(store: Store, log: LogDefinition) -> tuple[int, ...]:
-    return (*[await store.log_horizon(shard_prefix(log, shard)) for shard in range(log.shards)],)
+    """All are asked for before any is awaited, since a store may then work on them together."""
+    asked = [store.log_horizon(shard_prefix(log, shard)) for shard in range(log.shards)]
+    try:
+        return (*[await each for each in asked],)
+    finally:
+        for each in asked:
+            each.close()
 
 
 def position_of(key: bytes) -> int:

@@ -2,10 +2,10 @@
 
 from statordb.engine.changes import Cause
 from statordb.engine.indexes import EXPIRY_SHARDS, ExpiryIndex
-from statordb.engine.jobs import Job, JobRun
+from statordb.engine.jobs import JobRun, TableJob
 from statordb.engine.table import Table
 from statordb.engine.writes import stage_change
-from statordb.model.keys import SPACE_BYTES, space_prefix
+from statordb.model.keys import SPACE_BYTES
 from statordb.storage.protocol import Staged
 from statordb.storage.records import Record
 
@@ -17,17 +17,7 @@ _STEP_ITEMS_MAX = 200
 _STEP_BYTES_MAX = 1 << 20
 
 
-class Expire(Job, tag="expire"):
-    """Lasts for as long as its table has this expiry index."""
-
-    region: str
-    table: str
-    space: int
-
-    @property
-    def subject(self) -> bytes:
-        return space_prefix(self.space)
-
+class Expire(TableJob, tag="expire"):
     async def step(self, run: JobRun) -> float:
         table = await run.catalog.find(self.region, self.table)
         expiry = table.definition.expiry if table else None
@@ -64,7 +54,7 @@ async def _find_due(run: JobRun, index: ExpiryIndex) -> tuple[list[bytes], float
 
     Looking as far ahead as the next poll makes expiry punctual even when polls are rare.
     """
-    now_s = max(0, run.now_us - run.settings.ttl_delay_s * 1_000_000) / 1e6
+    now_s = max(0, run.now_us - run.database.settings.ttl_delay_s * 1_000_000) / 1e6
     oldest_s, unripe_s = max(0, int(now_s) - _AGE_MAX_S), int(now_s) + 1
     wake_s = now_s + run.poll_s
     due: list[bytes] = []

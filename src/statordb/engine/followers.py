@@ -1,7 +1,7 @@
 """Who needs a table's change log, and from when.
 
-A new kind of follower adds itself to `_is_followed` and `_needs`. Starting the log, stopping it,
-trimming it and freeing it all follow from those two.
+A new kind of follower adds itself to `_is_followed` and `TrimLog._needs`. Starting the log,
+stopping it, trimming it and freeing it all follow from those two.
 """
 
 from msgspec.structs import replace
@@ -16,7 +16,6 @@ from statordb.engine.streams import Stream, stored_streams
 from statordb.model.keys import space_prefix
 from statordb.model.tables import LogDefinition, TableDefinition
 from statordb.storage.protocol import Rows, Staged
-from statordb.storage.records import Record
 
 _TRIM_INTERVAL_S = 60
 # A restore may be accepted by a server whose clock is behind that of the one that trims.
@@ -28,14 +27,7 @@ _STEP_BYTES_MAX = 4 << 20
 
 def _is_followed(table: TableDefinition) -> bool:
     """Say whether anything needs the changes that are yet to come."""
-    if table.recovery or table.pictures:
-        return True
-    return bool(table.stream and table.stream.is_enabled)
-
-
-def _needs(streams: list[Stream], now_us: int) -> list[int]:
-    """Return, for each follower of a log, the position after which it needs all changes."""
-    return [stream.trim_point(now_us) for stream in streams if not stream.has_lapsed(now_us)]
+    return bool(table.recovery or table.pictures or (table.stream and table.stream.is_enabled))
 
 
 def with_log(catalog: Catalog, table: TableDefinition) -> TableDefinition:
@@ -65,11 +57,10 @@ class TrimLog(Job, tag="trim-log"):
         namesakes = stored_streams(run.catalog, self.table)
         streams = [stream async for stream in namesakes if stream.log == self.log]
         lapsed = [stream.record_key for stream in streams if stream.has_lapsed(run.now_us)]
-        needs = _needs(streams, run.now_us)
-        needs += await self._needs_of_backups(run)
+        needs = await self._needs(run, streams)
         unneeded = await self._changes_up_to(run.catalog, min(needs)) if needs else []
 
-        def trim(_records: list[Record | None], staged: Staged) -> None:
+        def trim(staged: Staged) -> None:
             staged.records.update(dict.fromkeys(lapsed))
             for rows in unneeded:
                 stage_trim(staged, rows)
@@ -77,12 +68,14 @@ class TrimLog(Job, tag="trim-log"):
                 stage_job(staged, Reclaim(self.log.space))
 
         if lapsed or unneeded or not needs:
-            await run.commit([], trim, self if needs else None)
+            await run.save(self if needs else None, trim)
         has_more = not needs or any(rows.stopped_early for rows in unneeded)
         return 0 if has_more else _TRIM_INTERVAL_S
 
-    async def _needs_of_backups(self, run: JobRun) -> list[int]:
-        needs = await holds_on(run.catalog, self.log.space)
+    async def _needs(self, run: JobRun, streams: list[Stream]) -> list[int]:
+        """Return, for each follower, the position after which it needs all changes."""
+        needs = [each.trim_point(run.now_us) for each in streams if not each.has_lapsed(run.now_us)]
+        needs += await holds_on(run.catalog, self.log.space)
         table = await run.catalog.find(self.region, self.table)
         if table and table.log == self.log and (recovery := table.definition.recovery):
             needs.append(recovery.earliest_us(run.now_us - _RECOVERY_MARGIN_US))

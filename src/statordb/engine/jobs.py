@@ -10,14 +10,17 @@ from collections.abc import Callable, Sequence
 from msgspec import Raw, Struct, json
 
 from statordb.engine.catalog import Catalog
-from statordb.engine.database import Database, Settings
+from statordb.engine.commits import commit_on
+from statordb.engine.database import Database
 from statordb.engine.spaces import JOBS
-from statordb.model.keys import Span
+from statordb.model.keys import Span, space_prefix
 from statordb.storage.protocol import Rows, Staged, T
 from statordb.storage.records import Record, seal, stamp_of
 
 LEASE_US = 2_000_000
 _STEP_BYTES_MAX = 256 * 1024
+
+Stage = Callable[[Staged], object]
 
 
 class Job(Struct, tag_field="job"):
@@ -25,7 +28,7 @@ class Job(Struct, tag_field="job"):
 
     @property
     def subject(self) -> bytes:
-        """What it works on, usually a space. There is one job of a kind for each subject."""
+        """What it works on. There is one job of a kind for each subject."""
         raise NotImplementedError
 
     @property
@@ -35,6 +38,21 @@ class Job(Struct, tag_field="job"):
     async def step(self, run: "JobRun") -> float:
         """Do a few milliseconds of work. Return how many seconds to wait before the next step."""
         raise NotImplementedError
+
+
+class SpaceJob(Job):
+    space: int
+
+    @property
+    def subject(self) -> bytes:
+        return space_prefix(self.space)
+
+
+class TableJob(SpaceJob):
+    """Works on one of a table's spaces, and ends once the table no longer has it."""
+
+    region: str
+    table: str
 
 
 class StoredJob(Struct):
@@ -61,7 +79,6 @@ class JobRun(Struct):
     holder: str
     key: bytes
     record: Record | None
-    settings: Settings
     poll_s: float
     """How long to wait before looking for new work again. It grows with the number of jobs."""
     database: Database
@@ -84,35 +101,56 @@ class JobRun(Struct):
         successor: Job | None,
     ) -> T:
         """Commit the step's work with the job's next state. No successor ends the job."""
-        return await self._commit(reads, decide, successor, self.catalog.version)
 
-    async def commit_anyway(self, stage: Callable[[Staged], None], successor: Job | None) -> None:
+        def advance(records: list[Record | None], staged: Staged) -> T:
+            self._stage_successor(records[0], staged, successor)
+            return decide(records[1:], staged)
+
+        return await commit_on(self.database, self.catalog, [self.key, *reads], advance)
+
+    async def save(self, successor: Job | None, stage: Stage = lambda _: None) -> None:
+        """As `commit`, for work that reads nothing."""
+        await self.commit([], lambda _, staged: stage(staged), successor)
+
+    async def save_anyway(self, successor: Job | None, stage: Stage = lambda _: None) -> None:
         """For a long step that does not depend on the catalog, and so need not be done again."""
-        await self._commit([], lambda _records, staged: stage(staged), successor, None)
+
+        def advance(records: list[Record | None], staged: Staged) -> None:
+            self._stage_successor(records[0], staged, successor)
+            stage(staged)
+
+        await self.catalog.store.commit([self.key], advance, None)
+
+    async def delete(self, keys: Sequence[bytes], successor: Job | None) -> None:
+        await self.save(successor, lambda staged: staged.records.update(dict.fromkeys(keys)))
+
+    async def sweep(
+        self, rows: Rows, has_lapsed: Callable[[Record], bool], successor: Job | None
+    ) -> None:
+        """Delete the rows that have lapsed, unless they have been written again since."""
+        pairs = zip(rows.keys, rows.records, strict=True)
+        keys = [key for key, record in pairs if has_lapsed(record)]
+
+        def delete(records: list[Record | None], staged: Staged) -> None:
+            for key, record in zip(keys, records, strict=True):
+                if record and has_lapsed(record):
+                    staged.records[key] = None
+
+        await self.commit(keys, delete, successor)
+
+    async def finish(self) -> float:
+        await self.save(None)
+        return 0
 
     async def check_unmoved(self) -> None:
         """For a step that is about to act outside the store."""
         if await self.catalog.store.get([self.key], None, True) != [self.record]:
             raise JobMoved
 
-    async def _commit(
-        self,
-        reads: Sequence[bytes],
-        decide: Callable[[list[Record | None], Staged], T],
-        successor: Job | None,
-        version: int | None,
-    ) -> T:
-        def advance(records: list[Record | None], staged: Staged) -> T:
-            if records[0] != self.record:
-                raise JobMoved
-            if successor is None:
-                staged.records[self.key] = None
-            else:
-                stage_job(staged, successor, self.holder)
-            return decide(records[1:], staged)
-
-        return await self.catalog.store.commit([self.key, *reads], advance, version)
-
-    async def finish(self) -> float:
-        await self.commit([], lambda _records, _staged: None, None)
-        return 0
+    def _stage_successor(self, own: Record | None, staged: Staged, successor: Job | None) -> None:
+        if own != self.record:
+            raise JobMoved
+        if successor is None:
+            staged.records[self.key] = None
+        else:
+            stage_job(staged, successor, self.holder)

@@ -22,7 +22,7 @@ def with_splits(before: TableDefinition | None, after: TableDefinition) -> Table
             counts[name] = split(needed, needed)
         elif needed > _needed(old, before.on_demand):
             counts[name] = split(throughput.partitions, needed)
-    return with_partitions(after, counts)
+    return with_partitions(after, counts) if counts else after
 
 
 def _needed(throughput: Throughput, on_demand: bool) -> int:

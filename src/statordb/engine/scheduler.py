@@ -4,19 +4,10 @@ import logging
 
 from msgspec import json
 
-from statordb.engine.backups.copies import Restore, TakeBackup
-from statordb.engine.backups.deleted import ExpireBackup
-from statordb.engine.backups.exporting import RunExport
-from statordb.engine.backups.importing import RunImport
 from statordb.engine.database import Database
-from statordb.engine.expiry import Expire
-from statordb.engine.followers import TrimLog
 from statordb.engine.jobs import Job, JobMoved, JobRun, StoredJob
 from statordb.engine.monitoring.trim import TrimMetrics
-from statordb.engine.reclaim import Reclaim
-from statordb.engine.replicas.feeds import FEED_TAG, Feed
-from statordb.engine.replicas.sweep import SweepTombstones
-from statordb.engine.schema import Backfill
+from statordb.engine.replicas.feeds import FEED_TAG
 from statordb.engine.spaces import JOBS
 from statordb.engine.tokens import SweepTokens
 from statordb.engine.undo_sweep import SweepUndo
@@ -36,9 +27,6 @@ _POLLS_PER_S_MAX = 200
 _LISTED_PER_S_MAX = 500
 _HURRIED_STEPS_MAX = 64
 _decode_stored = json.Decoder(StoredJob).decode
-_BackupJob = ExpireBackup | Restore | RunExport | RunImport | TakeBackup
-_TableJob = Backfill | Expire | Feed | Reclaim | SweepTombstones | TrimLog
-_decode_job = json.Decoder(_BackupJob | _TableJob | SweepTokens | SweepUndo).decode
 
 
 def is_feed(key: bytes) -> bool:
@@ -137,7 +125,9 @@ class Scheduler:
             stored = _decode_stored(body_of(record))
             if self._holder not in ("", stored.holder) and now_us < stored.held_until_us:
                 return (stored.held_until_us - now_us) / 1e6
-            job = _decode_job(stored.job)
-        settings, poll_s = self._database.settings, max(1, len(self._wake_us) / _POLLS_PER_S_MAX)
-        run = JobRun(catalog, now_us, self._holder, key, record, settings, poll_s, self._database)
+            from statordb.engine.job_kinds import decode_job
+
+            job = decode_job(stored.job)
+        poll_s = max(1, len(self._wake_us) / _POLLS_PER_S_MAX)
+        run = JobRun(catalog, now_us, self._holder, key, record, poll_s, self._database)
         return await job.step(run)

@@ -7,11 +7,11 @@ from statordb.engine.catalog import definition_key, definition_record
 from statordb.engine.expiry import Expire
 from statordb.engine.followers import TrimLog
 from statordb.engine.indexes import ExpiryIndex
-from statordb.engine.jobs import Job, JobRun, stage_job
+from statordb.engine.jobs import JobRun, TableJob, stage_job
 from statordb.engine.partitions import with_splits
 from statordb.engine.reclaim import Reclaim
 from statordb.engine.streams import stage_streams
-from statordb.model.keys import prefix_span, space_prefix
+from statordb.model.keys import prefix_span
 from statordb.model.tables import ExpiryDefinition, IndexDefinition, TableDefinition
 from statordb.storage.protocol import Staged
 from statordb.storage.records import Record
@@ -29,16 +29,17 @@ def stage_definition(
     after = stage_streams(staged, before, after and with_splits(before, after))
     if before:
         staged.records[definition_key(before)] = None
+    had = _spaces(before)
     if after:
         staged.records[definition_key(after)] = definition_record(after)
         for index in _derived(after):
-            if index.backfilling and index.space not in _spaces(before):
-                stage_job(staged, Backfill(after.region, after.name, index.space))
-        if after.expiry and after.expiry.space not in _spaces(before):
-            stage_job(staged, Expire(after.region, after.name, after.expiry.space))
+            if index.backfilling and index.space not in had:
+                stage_job(staged, Backfill(index.space, after.region, after.name))
+        if after.expiry and after.expiry.space not in had:
+            stage_job(staged, Expire(after.expiry.space, after.region, after.name))
         if after.log and not (before and before.log == after.log):
             stage_job(staged, TrimLog(after.region, after.name, after.log))
-    dropped = _spaces(before) - _spaces(after)
+    dropped = had - _spaces(after)
     if before and before.recovery and after is None:
         stage_last_backup(staged, before)
         dropped.remove(before.space)
@@ -58,17 +59,10 @@ def _spaces(table: TableDefinition | None) -> set[int]:
     return {table.space, tombstones or table.space, *(index.space for index in _derived(table))}
 
 
-class Backfill(Job, tag="backfill"):
+class Backfill(TableJob, tag="backfill"):
     """Gives a new index the items that were there before it. Writers already keep it up to date."""
 
-    region: str
-    table: str
-    space: int
     after: bytes = b""
-
-    @property
-    def subject(self) -> bytes:
-        return space_prefix(self.space)
 
     async def step(self, run: JobRun) -> float:
         table = await run.catalog.find(self.region, self.table)

@@ -14,11 +14,18 @@ from contextlib import suppress
 from msgspec import Struct
 
 from statordb.engine.catalog import Catalog
-from statordb.engine.changes import is_gap, is_silent, log_key, position_of, shard_prefix
+from statordb.engine.changes import (
+    is_gap,
+    is_silent,
+    log_horizons,
+    log_key,
+    position_of,
+    shard_prefix,
+)
 from statordb.engine.streams import Stream
 from statordb.model.errors import TrimmedDataAccess
 from statordb.model.keys import prefix_span
-from statordb.storage.protocol import StoreUnavailable
+from statordb.storage.protocol import Store, StoreUnavailable
 from statordb.storage.records import Record, stamp_of
 from statordb.storage.walk import walk
 
@@ -117,16 +124,21 @@ async def find_shard(
     """Return a shard that has begun. It may have lapsed since."""
     if log_shard >= stream.log.shards:
         return None
-    shard = Shard(stream, log_shard, period, await _horizon(catalog, stream, log_shard, now_us))
+    store, prefix = catalog.store, shard_prefix(stream.log, log_shard)
+    horizon = await store.log_horizon(prefix)
+    if await _move_on_if_due(store, stream, horizon, now_us):
+        horizon = await store.log_horizon(prefix)
+    shard = Shard(stream, log_shard, period, horizon)
     return shard if shard.has_begun else None
 
 
 async def live_shards(catalog: Catalog, stream: Stream, now_us: int) -> list[Shard]:
     """Return the shards that can be read, by period and then by the log's shard."""
     oldest = (stream.trim_point(now_us) - stream.opened_us) // PERIOD_US
-    shards = []
-    for log_shard in range(stream.log.shards):
-        horizon = await _horizon(catalog, stream, log_shard, now_us)
+    horizons, shards = await log_horizons(catalog.store, stream.log), []
+    if await _move_on_if_due(catalog.store, stream, min(horizons), now_us):
+        horizons = await log_horizons(catalog.store, stream.log)
+    for log_shard, horizon in enumerate(horizons):
         period = oldest
         while (shard := Shard(stream, log_shard, period, horizon)).has_begun:
             shards.append(shard)
@@ -134,13 +146,10 @@ async def live_shards(catalog: Catalog, stream: Stream, now_us: int) -> list[Sha
     return sorted(shards, key=lambda shard: shard.period)
 
 
-async def _horizon(catalog: Catalog, stream: Stream, log_shard: int, now_us: int) -> int:
+async def _move_on_if_due(store: Store, stream: Stream, horizon: int, now_us: int) -> bool:
     """An idle store's horizon stands still, so move it on when a shard is due to close."""
-    store, prefix = catalog.store, shard_prefix(stream.log, log_shard)
-    horizon = await store.log_horizon(prefix)
     period_start_us = now_us - (now_us - stream.opened_us) % PERIOD_US
-    if horizon < (stream.closed_us or period_start_us):
+    if is_due := horizon < (stream.closed_us or period_start_us):
         with suppress(StoreUnavailable):  # With a full disk, the shard just stays open.
-            await store.commit([], lambda _records, _staged: None, None)
-        return await store.log_horizon(prefix)
-    return horizon
+            await store.commit([], lambda *_: None, None)
+    return is_due

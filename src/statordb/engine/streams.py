@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from statordb.engine.catalog import Catalog
 from statordb.engine.spaces import STREAMS
 from statordb.model.arns import table_arn
-from statordb.model.keys import prefix_span
 from statordb.model.tables import (
+    DAY_US,
     KeySchema,
     LogDefinition,
     StreamDefinition,
@@ -22,10 +22,9 @@ from statordb.model.tables import (
     TableDefinition,
 )
 from statordb.storage.protocol import Staged
-from statordb.storage.records import body_of, seal
-from statordb.storage.walk import walk
+from statordb.storage.records import seal
 
-RETENTION_US = 24 * 3600 * 1_000_000
+RETENTION_US = DAY_US
 
 
 class Stream(Struct, frozen=True, kw_only=True):
@@ -60,9 +59,6 @@ class Stream(Struct, frozen=True, kw_only=True):
         return max(self.opened_us, now_us - RETENTION_US)
 
 
-_decode = json.Decoder(Stream).decode
-
-
 def stream_arn(region: str, table: str, label: str) -> str:
     return f"{table_arn(region, table)}/stream/{label}"
 
@@ -75,18 +71,11 @@ def _table_prefix(table: str) -> bytes:
     return b"%b%b\x00" % (STREAMS, table.encode())
 
 
-async def find_stream(catalog: Catalog, key: bytes) -> Stream | None:
-    (record,) = await catalog.store.get([key], catalog.version, True)
-    return _decode(body_of(record)) if record else None
-
-
-async def stored_streams(
+def stored_streams(
     catalog: Catalog, table: str | None, after: bytes = b""
 ) -> AsyncIterator[Stream]:
     """Yield the streams of all regions, lapsed ones too, whose keys come after `after`."""
-    start, end = prefix_span(_table_prefix(table) if table else STREAMS)
-    async for _, record in walk(catalog.store, (max(start, after + b"\x00"), end), catalog.version):
-        yield _decode(body_of(record))
+    return catalog.read_all(Stream, _table_prefix(table) if table else STREAMS, after)
 
 
 async def new_stream(

@@ -45,15 +45,11 @@ class SweepTokens(Job, tag="sweep-tokens"):
 
     async def step(self, run: JobRun) -> float:
         rows = await run.scan(prefix_span(TOKENS), self.after, _SWEEP_RECORDS_MAX)
-        pairs = zip(rows.keys, rows.records, strict=True)
-        old = [key for key, record in pairs if not _is_live(record, run.now_us)]
-
-        def delete(records: list[Record | None], staged: Staged) -> None:
-            for key, record in zip(old, records, strict=True):
-                if record and not _is_live(record, staged.now_us):
-                    staged.records[key] = None
-
         after = rows.keys[-1] if rows.stopped_early else b""
-        if old or after != self.after:
-            await run.commit(old, delete, SweepTokens(after))
+
+        def has_lapsed(record: Record) -> bool:
+            return not _is_live(record, run.now_us)
+
+        if after != self.after or any(map(has_lapsed, rows.records)):
+            await run.sweep(rows, has_lapsed, SweepTokens(after))
         return 0 if after else TOKEN_LIFE_S

@@ -4,8 +4,7 @@ from statordb.engine.jobs import Job, JobRun
 from statordb.engine.read_lag import READ_LAG_S_MAX
 from statordb.engine.spaces import UNDO
 from statordb.model.keys import prefix_span
-from statordb.storage.protocol import Staged
-from statordb.storage.records import Record, stamp_of
+from statordb.storage.records import stamp_of
 
 # More than one group of writes can add, so that sweeping outruns them.
 _STEP_RECORDS_MAX = 2000
@@ -27,11 +26,7 @@ class SweepUndo(Job, tag="sweep-undo"):
         rows = await run.catalog.store.range(span, None, True, _STEP_RECORDS_MAX, _STEP_BYTES_MAX)
         pairs = zip(rows.keys, rows.records, strict=True)
         lapsed = [key for key, record in pairs if stamp_of(record) <= run.now_us]
-
-        def delete(_records: list[Record | None], staged: Staged) -> None:
-            staged.records.update(dict.fromkeys(lapsed))
-
         after = rows.keys[-1] + b"\x00" if rows.stopped_early else b""
         if lapsed or after != self.after:
-            await run.commit([], delete, SweepUndo(after))
-        return 0 if after else max(run.settings.read_lag_s or READ_LAG_S_MAX, 1)
+            await run.delete(lapsed, SweepUndo(after))
+        return 0 if after else max(run.database.settings.read_lag_s or READ_LAG_S_MAX, 1)

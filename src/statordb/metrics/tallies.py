@@ -50,10 +50,6 @@ class Tally(Struct, array_like=True, gc=False):
         count, total = self.count + other.count, self.sum + other.sum
         return Tally(count, total, low, high, later.last, later.last_s, buckets)
 
-    def count_up_to(self, bound_s: float) -> int:
-        last = bisect_left(BOUNDS_S, bound_s)
-        return sum(count for bucket, count in (self.buckets or {}).items() if bucket <= last)
-
     def percentile(self, percent: float) -> float:
         """Estimate a duration. The true one is in the same bucket, so at most 28% away."""
         rank = self.count * percent / 100

@@ -9,7 +9,7 @@ from statordb.api.access.rules import Rule, on_table, policies_over
 from statordb.api.call import Call
 from statordb.api.streams.names import locate_stream
 from statordb.auth.needs import Context, Need
-from statordb.engine.streams import find_stream
+from statordb.engine.streams import Stream
 from statordb.model.errors import ValidationError
 
 
@@ -24,7 +24,7 @@ def on_stream(
             key = locate_stream(call, arn_of(request))
         except ValidationError:
             return [need]  # The handler refuses it in its own words.
-        stream = await find_stream(call.catalog, key)
+        stream = await call.catalog.read(Stream, key)
         if stream is None or stream.table_id is None:
             return [need]
         policies = await policies_over(

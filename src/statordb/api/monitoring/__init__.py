@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from statordb.api.access.operations import RULES
 from statordb.api.access.rules import on_account, on_table
 from statordb.api.call import Call
 from statordb.api.query_protocol import QueryService, members_of
@@ -41,7 +40,7 @@ def _refuse_in_cbor(error: DynamoError) -> HttpReply:
 
 def _register(name: str) -> None:
     """Each SDK has chosen one of CloudWatch's three protocols."""
-    access = RULES[name] = on_account(f"cloudwatch:{name}")
+    access = on_account(f"cloudwatch:{name}")
 
     @operation(name, dict[str, Any], _CLOUDWATCH)
     async def in_json(call: Call, members: dict[str, Any]) -> bytes:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from datetime import UTC, datetime
 from typing import Any
 
 from statordb.api.call import Call
@@ -24,10 +23,11 @@ from statordb.api.monitoring.shapes import (
     MissingParameter,
     read_request,
 )
-from statordb.api.query_protocol import Map
+from statordb.api.query_protocol import Map, Time
+from statordb.api.tables.definitions import region_tables
 from statordb.engine.monitoring.history import History
 from statordb.engine.monitoring.provisioned import provisioned_now
-from statordb.metrics.measures import PUBLISHED
+from statordb.metrics.measures import PUBLISHED, Published
 from statordb.metrics.tallies import Tallies
 
 Members = dict[str, Any]
@@ -39,10 +39,6 @@ _STATISTICS_POINTS_MAX = 1440
 _DATA_POINTS_MAX = 100_800
 _RECENT_S = 3 * 3600
 _LISTED_FOR_S = 14 * 86400
-
-
-def _time(second: int) -> datetime:
-    return datetime.fromtimestamp(second, UTC)
 
 
 def _gather(call: Call) -> Awaitable[History]:
@@ -62,12 +58,13 @@ async def list_metrics(call: Call, members: Any) -> Members:
     skipped, after = _read_token(request.next_token)
     history = await _gather(call)
     since_s = history.now_s - (_RECENT_S if request.recently_active else _LISTED_FOR_S)
+    metrics = [each for each in PUBLISHED.values() if request.metric_name in (None, each.name)]
     listed: list[Members] = []
-    async for table, tallies in _totals(call, history, after):
+    async for table, tallies in _totals(call, history, request, after):
         found = [
             _listing(name, dimensions)
-            for name, dimensions in _metrics_in(table, tallies, since_s)
-            if _is_wanted(request, name, dimensions)
+            for name, dimensions in _metrics_in(metrics, table, tallies, since_s)
+            if _is_wanted(request, dimensions)
         ][skipped:]
         room = _LISTED_MAX - len(listed)
         listed += found[:room]
@@ -77,42 +74,45 @@ async def list_metrics(call: Call, members: Any) -> Members:
     return {"Metrics": listed}
 
 
-async def _totals(call: Call, history: History, after: str) -> AsyncIterator[tuple[str, Tallies]]:
-    """Yield the region's own totals under no name, and then those of its tables by name."""
-    if not after:
-        yield "", (await history.totals([(call.region, "")]))[call.region, ""]
+async def _totals(
+    call: Call, history: History, request: ListMetricsRequest, after: str
+) -> AsyncIterator[tuple[str, Tallies]]:
+    """Yield the region's own totals under no name, and then those of its tables that have any."""
+    if request.namespace not in (None, NAMESPACE):
+        return
+    names = {each.value for each in request.dimensions if each.name == "TableName" and each.value}
     # The catalog is read before giving way, or a change to it would start the listing again.
-    catalog = call.catalog
-    tables = [
-        table
-        async for table in catalog.tables(after)
-        if table is await catalog.find(call.region, table.name)
-    ]
-    for table in tables:
-        await catalog.store.give_way()
-        subject = table.definition.region, table.name
-        totals = (await history.totals([subject]))[subject]
-        yield table.name, totals | provisioned_now(table, history.now_s)
+    tables = {
+        (table.definition.region, table.name): table
+        async for table in region_tables(call, after)
+        if not names or table.name in names
+    }
+    subjects = [*tables] if after else [(call.region, ""), *tables]
+    async for subject, tallies in history.totals(subjects):
+        if table := tables.get(subject):
+            tallies |= provisioned_now(table, history.now_s)
+        if tallies:
+            yield subject[1], tallies
 
 
-def _metrics_in(table: str, tallies: Tallies, since_s: int) -> list[tuple[str, Dimensions]]:
+def _metrics_in(
+    metrics: list[Published], table: str, tallies: Tallies, since_s: int
+) -> list[tuple[str, Dimensions]]:
+    measured = {series[0] for series in tallies}
     found = {
-        (name, *dimensions.items()): (name, dimensions)
-        for name, metric in PUBLISHED.items()
+        (metric.name, *dimensions.items()): (metric.name, dimensions)
+        for metric in metrics
+        if metric.measure.name in measured
         for dimensions, tally in series_of(metric, table, tallies)
         if tally.last_s >= since_s
     }
     return [found[key] for key in sorted(found)]
 
 
-def _is_wanted(request: ListMetricsRequest, name: str, dimensions: Dimensions) -> bool:
-    return (
-        request.namespace in (None, NAMESPACE)
-        and request.metric_name in (None, name)
-        and all(
-            wanted.name in dimensions and wanted.value in (None, dimensions[wanted.name])
-            for wanted in request.dimensions
-        )
+def _is_wanted(request: ListMetricsRequest, dimensions: Dimensions) -> bool:
+    return all(
+        wanted.name in dimensions and wanted.value in (None, dimensions[wanted.name])
+        for wanted in request.dimensions
     )
 
 
@@ -139,7 +139,7 @@ async def get_metric_statistics(call: Call, members: Any) -> Members:
     for second, tally in sorted(
         (await window.points(request, request.unit, request.period)).items()
     ):
-        point: Members = {"Timestamp": _time(second), "Unit": metric and metric.unit}
+        point: Members = {"Timestamp": Time(second), "Unit": metric and metric.unit}
         point.update((name, value_of(tally)) for name, value_of in plain.items())
         if extended and tally.buckets:
             point["ExtendedStatistics"] = Map(
@@ -171,7 +171,7 @@ async def get_metric_data(call: Call, members: Any) -> Members:
             {
                 "Id": query.id,
                 "Label": query.label or label,
-                "Timestamps": [_time(second) for second in seconds[:room]],
+                "Timestamps": [Time(second) for second in seconds[:room]],
                 "Values": [values[second] for second in seconds[:room]],
                 "StatusCode": "PartialData" if len(seconds) > room else "Complete",
             }

@@ -1,77 +1,73 @@
 """The totals of every table, in Prometheus's text format."""
 
-from collections.abc import Iterator
-from itertools import chain
-
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from prometheus_client.metrics_core import Metric
+from bisect import bisect_left
+from functools import lru_cache
+from itertools import accumulate
 
 from statordb.api.call import Call
 from statordb.api.routes import HttpReply
 from statordb.engine.monitoring.history import History
-from statordb.engine.monitoring.provisioned import provisioned_now
-from statordb.engine.monitoring.recorder import NO_TABLE, Subject
-from statordb.metrics.measures import MEASURES, PROVISIONED, Measure
-from statordb.metrics.tallies import BOUNDS_S, Tallies
+from statordb.engine.monitoring.provisioned import with_provisioned
+from statordb.engine.monitoring.recorder import NO_TABLE
+from statordb.metrics.measures import MEASURES, Measure
+from statordb.metrics.tallies import BOUNDS_S, Tally
 
-_BOUNDS_S = [
-    bound
-    for bound in BOUNDS_S
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_GAUGE_FRESH_S = 60
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+_SHOWN_BUCKETS = [
+    bucket
+    for bucket, bound in enumerate(BOUNDS_S)
     if 1e-5 < bound <= 10 and f"{bound:.1e}"[:3] in ("1.0", "2.5", "5.0")
 ]
-_GAUGE_FRESH_S = 60
-_READ_TABLES = 100
+_BUCKET_ENDS = [f',le="{BOUNDS_S[bucket]}"}} ' for bucket in _SHOWN_BUCKETS] + [',le="+Inf"} ']
 
 
 async def scrape(call: Call) -> HttpReply:
-    store = call.catalog.store
-    history = await History.gather(store, call.database.metrics)
+    """The lines are written here, since prometheus-client takes several times as long."""
+    history = await History.gather(call.catalog.store, call.database.metrics)
     tables = {(each.definition.region, each.name): each async for each in call.catalog.tables()}
-    subjects = [NO_TABLE, *tables]
     # The format wants each measure's lines together, under one heading.
-    texts = {name: [_text(measure, {}, 0)] for name, measure in MEASURES.items()}
-    for first in range(0, len(subjects), _READ_TABLES):
-        totals = await history.totals(subjects[first : first + _READ_TABLES])
-        for subject, tallies in totals.items():
-            await store.give_way()
-            if table := tables.get(subject):
-                tallies = {key: each for key, each in tallies.items() if key[0] != PROVISIONED.name}
-                tallies |= provisioned_now(table, history.now_s)
-            for name in MEASURES.keys() & {series[0] for series in tallies}:
-                text = _text(MEASURES[name], {subject: tallies}, history.now_s)
-                texts[name].append(text.removeprefix(texts[name][0]))
-    return HttpReply(b"".join(chain(*texts.values())), CONTENT_TYPE_PLAIN_0_0_4)
+    texts = {name: [_heading(measure)] for name, measure in MEASURES.items()}
+    async for subject, tallies in history.totals([NO_TABLE, *tables]):
+        if table := tables.get(subject):
+            tallies = with_provisioned(tallies, table, history.now_s)
+        owner = _labels(("region", "table"), subject)
+        for series, tally in tallies.items():
+            measure = MEASURES.get(series[0])
+            if measure and (
+                measure.kind != "gauge" or history.now_s - tally.last_s <= _GAUGE_FRESH_S
+            ):
+                labels = ",".join(sorted(owner + _own_labels(measure.labels, series[1:])))
+                texts[measure.name].append(_lines(measure, labels, tally).encode())
+    return HttpReply(b"".join([text for each in texts.values() for text in each]), _CONTENT_TYPE)
 
 
-def _text(measure: Measure, totals: dict[Subject, Tallies], now_s: int) -> bytes:
-    return generate_latest(_Totals(measure, totals, now_s))
+def _name(measure: Measure) -> str:
+    return f"statordb_{measure.name}{'_total' if measure.kind == 'counter' else ''}"
 
 
-class _Totals:
-    def __init__(self, measure: Measure, totals: dict[Subject, Tallies], now_s: int) -> None:
-        self._measure = measure
-        self._totals = totals
-        self._now_s = now_s
+def _heading(measure: Measure) -> bytes:
+    name = _name(measure)
+    return f"# HELP {name} {measure.meaning}\n# TYPE {name} {measure.kind}\n".encode()
 
-    def collect(self) -> Iterator[Metric]:
-        yield self._family(self._measure)
 
-    def _family(self, measure: Measure) -> Metric:
-        family = Metric(f"statordb_{measure.name}", measure.meaning, measure.kind)
-        name, add = family.name, family.add_sample
-        for (region, table), tallies in self._totals.items():
-            for own_labels, tally in measure.among(tallies):
-                labels = {"region": region, "table": table, **own_labels}
-                if measure.kind == "counter":
-                    add(f"{name}_total", labels, tally.sum)
-                elif measure.kind == "histogram":
-                    for bound in _BOUNDS_S:
-                        add(
-                            f"{name}_bucket", {**labels, "le": str(bound)}, tally.count_up_to(bound)
-                        )
-                    add(f"{name}_bucket", {**labels, "le": "+Inf"}, tally.count)
-                    add(f"{name}_count", labels, tally.count)
-                    add(f"{name}_sum", labels, tally.sum)
-                elif self._now_s - tally.last_s <= _GAUGE_FRESH_S:
-                    add(name, labels, tally.last)
-        return family
+def _labels(names: tuple[str, ...], values: tuple[str, ...]) -> list[str]:
+    pairs = zip(names, values, strict=False)
+    return [f'{name}="{value.translate(_ESCAPES)}"' for name, value in pairs]
+
+
+_own_labels = lru_cache(1024)(_labels)
+
+
+def _lines(measure: Measure, labels: str, tally: Tally) -> str:
+    name = _name(measure)
+    if measure.kind != "histogram":
+        return f"{name}{{{labels}}} {tally.sum if measure.kind == 'counter' else tally.last}\n"
+    counts = [0] * len(_BUCKET_ENDS)
+    for bucket, count in (tally.buckets or {}).items():
+        counts[bisect_left(_SHOWN_BUCKETS, bucket)] += count
+    start, pairs = f"{name}_bucket{{{labels}", zip(_BUCKET_ENDS, accumulate(counts), strict=True)
+    buckets = "".join([f"{start}{end}{count}\n" for end, count in pairs])
+    return f"{buckets}{name}_count{{{labels}}} {tally.count}\n{name}_sum{{{labels}}} {tally.sum}\n"

@@ -1,32 +1,29 @@
 """CloudWatch on the wire: AWS's JSON, and Smithy's CBOR. For forms, see `query_protocol`."""
 
-from datetime import datetime
 from typing import Any
 
 import cbor2
+from msgspec import json
 
 from statordb.api.call import Call
 from statordb.api.monitoring.cloudwatch import HANDLERS
+from statordb.api.query_protocol import Time
 from statordb.api.routes import HttpReply, HttpRequest
-from statordb.engine.bodies import encode
 from statordb.model.errors import DynamoError, SerializationError
 
 _CBOR_TYPE = "application/cbor"
 _CBOR_HEADERS = {"smithy-protocol": "rpc-v2-cbor"}
 _CBOR_BYTES_MAX = 1 << 20
+_EPOCH_TIME_TAG = 1
 _CBOR_EMPTY = cbor2.dumps({})
 
 
 async def answer_json(call: Call, name: str, members: dict[str, Any]) -> bytes:
-    return encode(_with_epoch_times(await HANDLERS[name](call, members)))
+    return json.encode(await HANDLERS[name](call, members), enc_hook=lambda time: time.second)
 
 
-def _with_epoch_times(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _with_epoch_times(member) for name, member in value.items()}
-    if isinstance(value, list):
-        return [*map(_with_epoch_times, value)]
-    return value.timestamp() if isinstance(value, datetime) else value
+def _encode_time(encoder: cbor2.CBOREncoder, time: Time) -> None:
+    encoder.encode(cbor2.CBORTag(_EPOCH_TIME_TAG, time.second))
 
 
 async def answer_cbor(call: Call, name: str, request: HttpRequest) -> HttpReply:
@@ -38,7 +35,7 @@ async def answer_cbor(call: Call, name: str, request: HttpRequest) -> HttpReply:
         )
     except cbor2.CBORDecodeError:
         raise SerializationError("The request is not valid CBOR") from None
-    reply = cbor2.dumps(await HANDLERS[name](call, members), datetime_as_timestamp=True)
+    reply = cbor2.dumps(await HANDLERS[name](call, members), default=_encode_time)
     return HttpReply(reply, _CBOR_TYPE, headers=_CBOR_HEADERS)
 
 

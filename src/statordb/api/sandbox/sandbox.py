@@ -148,7 +148,6 @@ class Sandbox(Api):
         await self.settle()
         database, since_s = self.database, self.database.meter.now_s()
         self.clock.move(seconds)
-        database.metrics.close_frame()
         await share(database.store, database.metrics)
         await store_splits(database, since_s)
         await self.run_jobs(expires_items=True)

@@ -12,12 +12,12 @@ from statordb.api.registry import operation
 from statordb.api.shapes import INTEGER_MAX, ReturnConsumedCapacity
 from statordb.api.statements.keys import check_key, key_of
 from statordb.api.statements.next_tokens import TOKEN_CHARACTERS_MAX, position_of, token_of
-from statordb.api.statements.pages import read_select_page
+from statordb.api.statements.pages import SelectPage, read_select_page
 from statordb.api.statements.plans import SelectPlan, plan_select
 from statordb.api.statements.shapes import EXISTS_MISPLACED, ParameterizedStatement
 from statordb.api.statements.writes import write_of
 from statordb.capacity.units import read_units
-from statordb.engine.bodies import encode, project
+from statordb.engine.bodies import encode, project_all
 from statordb.expressions import Bindings
 from statordb.expressions.partiql import ExistsStatement, SelectStatement, parse
 from statordb.model.errors import ValidationError
@@ -40,12 +40,12 @@ async def execute_statement(call: Call, request: ExecuteStatementRequest) -> byt
     table = await call.table(statement.table)
     detail = request.return_consumed_capacity
     bill = Bill(detail) if detail in DETAILED else None
-    reply: dict[str, Any]
+    rest: dict[str, Any] = {}
     if not isinstance(statement, SelectStatement):
         write = write_of(request, statement, table, values)
         outcome = await metered.write_item(call, "ExecuteStatement", write)
         found = returned_values(statement.returning, write, outcome)
-        reply = {"Items": [found] if found else []}
+        items = encode([found] if found else [])
         if bill:
             bill.add_writes([write], [outcome])
     elif (plan := plan_select(statement, table)).lookup and request.next_token is None:
@@ -53,14 +53,20 @@ async def execute_statement(call: Call, request: ExecuteStatementRequest) -> byt
         key = key_of(plan.lookup, values)
         check_key(table, key)
         record = await metered.get_item(call, "ExecuteStatement", table, key, consistent)
-        reply = {"Items": [Raw(project(body_of(record), statement.columns))] if record else []}
+        items = project_all([body_of(record)] if record else [], statement.columns)
         if bill:
             bill.add(table, read_units(size_of(record), consistent))
     else:
-        reply = await _page(call, request, plan, values, bill)
+        page = await _page(call, request, plan, values, bill)
+        items = page.items
+        if page.next:
+            rest["NextToken"] = token_of(request, page.next)
+        if page.last_key:
+            rest["LastEvaluatedKey"] = Raw(page.last_key)
     if bill:
-        (reply["ConsumedCapacity"],) = bill.to_wire()
-    return encode(reply)
+        (rest["ConsumedCapacity"],) = bill.to_wire()
+    # An encoder that grows to a large page's size takes several times as long as one join.
+    return b"".join((b'{"Items":', items, b"," + encode(rest)[1:] if rest else b"}"))
 
 
 async def _page(
@@ -69,17 +75,11 @@ async def _page(
     plan: SelectPlan,
     values: Bindings,
     bill: Bill | None,
-) -> dict[str, Any]:
+) -> SelectPage:
     consistent = request.consistent_read is True
     if consistent and plan.index and not plan.index.is_local:
         raise ValidationError(
             "Strongly consistent read is not supported on Global Secondary Indexes"
         )
     start = position_of(request, request.next_token) if request.next_token else None
-    page = await read_select_page(call, plan, values, start, request.limit, consistent, bill)
-    reply: dict[str, Any] = {"Items": Raw(page.items)}
-    if page.next:
-        reply["NextToken"] = token_of(request, page.next)
-    if page.last_key:
-        reply["LastEvaluatedKey"] = Raw(page.last_key)
-    return reply
+    return await read_select_page(call, plan, values, start, request.limit, consistent, bill)

@@ -18,6 +18,7 @@ from statordb.api.streams.names import (
     starting_sequence_number,
 )
 from statordb.api.tables.description import describe_key
+from statordb.api.tables.shapes import seconds
 from statordb.engine.bodies import encode
 from statordb.engine.stream_shards import Shard, live_shards
 from statordb.engine.streams import Stream, stored_streams
@@ -53,8 +54,7 @@ async def list_streams(call: Call, request: ListStreamsRequest) -> bytes:
     listed: list[dict[str, str]] = []
     reply: dict[str, Any] = {"Streams": listed}
     async for stream in stored_streams(call.catalog, request.table_name, after):
-        is_visible = call.catalog.shares_regions or stream.region == call.region
-        if not is_visible or stream.has_lapsed(now_us):
+        if not call.catalog.shows(stream.region, call.region) or stream.has_lapsed(now_us):
             continue
         if len(listed) == (request.limit or _PAGE_MAX):
             reply["LastEvaluatedStreamArn"] = listed[-1]["StreamArn"]
@@ -82,7 +82,7 @@ async def describe_stream(call: Call, request: DescribeStreamRequest) -> bytes:
         **_summary(stream),
         "StreamStatus": _status(stream, shards),
         "StreamViewType": stream.view_type,
-        "CreationRequestDateTime": stream.opened_us // 1000 / 1000,
+        "CreationRequestDateTime": seconds(stream.opened_us),
         "KeySchema": describe_key(stream.key),
         "Shards": [await _describe_shard(call, shard) for shard in page],
     }

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from statordb.api.call import NOT_FOUND, Call
 from statordb.engine.stream_shards import PERIOD_US, Shard, find_shard
-from statordb.engine.streams import Stream, find_stream, stream_key
+from statordb.engine.streams import Stream, stream_key
 from statordb.model.arns import parse_table_arn
 from statordb.model.errors import ResourceNotFound, ValidationError
 
@@ -33,7 +33,7 @@ def locate_stream(call: Call, text: str, member: str = "StreamArn") -> bytes:
 
 
 async def existing_stream(call: Call, arn: str, missing: str = "Stream does not exist") -> Stream:
-    stream = await find_stream(call.catalog, locate_stream(call, arn))
+    stream = await call.catalog.read(Stream, locate_stream(call, arn))
     if stream is None or stream.has_lapsed(call.database.clock()):
         raise ResourceNotFound(f"{NOT_FOUND}: {missing}")
     return stream

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statordb.api.call import Call
 from statordb.api.registry import operation
 from statordb.api.tables.definitions import commit_definition, required_name
-from statordb.api.tables.description import describe
+from statordb.api.tables.description import describe_empty
 from statordb.api.tables.encryption import kms_key_arn
 from statordb.api.tables.indexes import (
     GLOBAL_INDEXES_MAX,
@@ -60,7 +60,7 @@ async def create_table(call: Call, request: CreateTableRequest) -> bytes:
     table = await new_table(call, request)
     await check_can_create(call, table)
     await commit_definition(call, None, table)
-    return encode({"TableDescription": await describe(call, table, "CREATING")})
+    return encode({"TableDescription": describe_empty(call, table, "CREATING")})
 
 
 async def new_table(call: Call, request: CreateTableRequest) -> TableDefinition:

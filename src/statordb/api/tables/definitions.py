@@ -1,14 +1,14 @@
-"""Finding a table's definition, and the one place where a change to it is committed."""
+"""Finding a table's definition, and committing a change to it."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from statordb.api.call import NOT_FOUND, Call
-from statordb.engine.replicas.follower import hasten
-from statordb.engine.replicas.membership import commit_request
+from statordb.engine.commits import commit_on
 from statordb.engine.schema import stage_definition
+from statordb.engine.table import Table
 from statordb.model.errors import ResourceInUse, ResourceNotFound, ValidationError
 from statordb.model.tables import TableDefinition
-from statordb.storage.protocol import StaleCatalog
+from statordb.storage.protocol import Staged, StaleCatalog, T
 
 
 def required_name(name_or_arn: str | None) -> str:
@@ -36,11 +36,12 @@ async def existing_definition(call: Call, name_or_arn: str | None) -> TableDefin
     return table
 
 
-async def region_definitions(call: Call, after: str = "") -> AsyncIterator[TableDefinition]:
+async def region_tables(call: Call, after: str = "") -> AsyncIterator[Table]:
     """Yield the tables that the request's region sees, in order of name."""
     async for table in call.catalog.tables(after):
-        if call.catalog.shares_regions or table.definition.region == call.region:
-            yield table.definition
+        if call.catalog.shows(table.definition.region, call.region) and table.name != after:
+            after = table.name  # Shared regions may hold namesakes from before they were.
+            yield table
 
 
 async def commit_definition(
@@ -53,11 +54,15 @@ async def commit_definition(
             "Attempt to change a resource which is still in use: Table is being created: "
             + before.name
         )
-    catalog, table = call.catalog, after or before
-    if table and table.replication:
-        await commit_request(catalog, before or table, after, call.database.clock())
+    if (table := after or before) and table.replication:
+        from statordb.engine.replicas.follower import hasten  # Few servers need these.
+        from statordb.engine.replicas.membership import commit_request
+
+        await commit_request(call.catalog, before or table, after, call.database.clock())
         await hasten(call.database, table.name)
-        return
-    await catalog.store.commit(
-        [], lambda _records, staged: stage_definition(staged, before, after), catalog.version
-    )
+    else:
+        await commit_change(call, lambda staged: stage_definition(staged, before, after))
+
+
+async def commit_change(call: Call, stage: Callable[[Staged], T]) -> T:
+    return await commit_on(call.database, call.catalog, [], lambda _, staged: stage(staged))

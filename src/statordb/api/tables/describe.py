@@ -7,7 +7,7 @@ from msgspec import Meta
 from statordb.api.call import Call
 from statordb.api.registry import operation
 from statordb.api.shapes import Name, Shape
-from statordb.api.tables.definitions import existing_definition, region_definitions
+from statordb.api.tables.definitions import existing_definition, region_tables
 from statordb.api.tables.description import describe
 from statordb.api.tables.shapes import TableRequest
 from statordb.engine.bodies import encode
@@ -30,9 +30,7 @@ async def describe_table(call: Call, request: TableRequest) -> bytes:
 async def list_tables(call: Call, request: ListTablesRequest) -> bytes:
     names: list[str] = []
     reply: dict[str, Any] = {"TableNames": names}
-    async for table in region_definitions(call, request.exclusive_start_table_name or ""):
-        if table.name in names[-1:]:  # Shared regions may hold namesakes from before they were.
-            continue
+    async for table in region_tables(call, request.exclusive_start_table_name or ""):
         if len(names) == (request.limit or _PAGE_TABLES_MAX):
             reply["LastEvaluatedTableName"] = names[-1]
             break

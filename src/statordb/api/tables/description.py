@@ -1,35 +1,45 @@
 """A table's definition, as DynamoDB describes it."""
 
-from typing import Any
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from statordb.api.call import Call
 from statordb.api.tables.quotas import decreases_today
 from statordb.api.tables.replica_description import describe_replicas
+from statordb.api.tables.shapes import Description, seconds, those_set
 from statordb.api.tables.streams import describe_latest_stream
 from statordb.model.arns import index_arn, table_arn
-from statordb.model.tables import IndexDefinition, KeySchema, TableDefinition, Throughput
-from statordb.storage.protocol import Totals
+from statordb.model.tables import DAY_US, IndexDefinition, KeySchema, TableDefinition, Throughput
 
-Description = dict[str, Any]
-
-_LEFT_OUT_ON_DELETION = {
-    "AttributeDefinitions",
-    "CreationDateTime",
-    "GlobalSecondaryIndexes",
-    "KeySchema",
-    "LocalSecondaryIndexes",
-}
+_INDEX_MEMBERS = {"GlobalSecondaryIndexes", "LocalSecondaryIndexes"}
+_LEFT_OUT_ON_DELETION = {"AttributeDefinitions", "CreationDateTime", "KeySchema", *_INDEX_MEMBERS}
 
 
 async def describe(call: Call, table: TableDefinition, status: str) -> Description:
     if table.is_filling and status == "ACTIVE":
         status = "CREATING"
-    spaces = [table.space, *(index.space for index in table.indexes)]
-    totals, *index_totals = await call.catalog.store.totals(spaces)
+    spaces = [table.space, *[index.space for index in table.indexes]]
+    own, *others = await call.catalog.store.totals(spaces)
+    counts = {
+        index.name: {"ItemCount": each.count, "IndexSizeBytes": each.size}
+        for index, each in zip(table.indexes, others, strict=True)
+    }
+    description = describe_empty(call, table, status).copy()
+    description["ItemCount"], description["TableSizeBytes"] = own.count, own.size
+    for member in description.keys() & _INDEX_MEMBERS:
+        description[member] = [index | counts[index["IndexName"]] for index in description[member]]
+    return description | await describe_replicas(call, table, status)
+
+
+def describe_empty(call: Call, table: TableDefinition, status: str) -> Description:
+    """As if it had no items and no replicas. The result is shared, so it must not be changed."""
+    return _describe_empty(table, status, call.database.clock() // DAY_US * DAY_US)
+
+
+@lru_cache(256)
+def _describe_empty(table: TableDefinition, status: str, today_us: int) -> Description:
     types = {each.name: each.type for key in table.key_schemas for each in key.attributes}
-    now_us = call.database.clock()
     description: Description = {
         "TableName": table.name,
         "TableArn": table_arn(table.region, table.name),
@@ -40,19 +50,18 @@ async def describe(call: Call, table: TableDefinition, status: str) -> Descripti
             {"AttributeName": name, "AttributeType": kind} for name, kind in sorted(types.items())
         ],
         "KeySchema": describe_key(table.key),
-        "ItemCount": totals.count,
-        "TableSizeBytes": totals.size,
-        **_capacity(table.throughput, now_us),
+        "ItemCount": 0,
+        "TableSizeBytes": 0,
+        **_capacity(table.throughput, today_us),
         **_settings(table),
         **describe_latest_stream(table),
-        **await describe_replicas(call, table, status),
     }
-    for index, each in zip(table.indexes, index_totals, strict=True):
-        entry = _index(table, index, each)
+    for index in table.indexes:
+        entry = _index(table, index)
         if not index.is_local:
             is_creating = index.backfilling or status == "CREATING"
             entry["IndexStatus"] = "CREATING" if is_creating else "ACTIVE"
-            entry |= _capacity(index.throughput, now_us)
+            entry |= _capacity(index.throughput, today_us)
         member = "LocalSecondaryIndexes" if index.is_local else "GlobalSecondaryIndexes"
         description.setdefault(member, []).append(entry)
     return description
@@ -102,7 +111,7 @@ def _settings(table: TableDefinition) -> Description:
     return settings
 
 
-def _index(table: TableDefinition, index: IndexDefinition, totals: Totals) -> Description:
+def _index(table: TableDefinition, index: IndexDefinition) -> Description:
     projection: Description = {"ProjectionType": index.projection_type}
     if index.non_key_attributes:
         projection["NonKeyAttributes"] = index.non_key_attributes
@@ -111,8 +120,8 @@ def _index(table: TableDefinition, index: IndexDefinition, totals: Totals) -> De
         "IndexArn": index_arn(table.region, table.name, index.name),
         "KeySchema": describe_key(index.key),
         "Projection": projection,
-        "ItemCount": totals.count,
-        "IndexSizeBytes": totals.size,
+        "ItemCount": 0,
+        "IndexSizeBytes": 0,
     }
     if index.backfilling:
         description["Backfilling"] = True
@@ -146,9 +155,7 @@ def _capacity(throughput: Throughput, now_us: int) -> Description:
     )
 
 
-def those_set(**members: object) -> Description:
-    return {name: value for name, value in members.items() if value}
-
-
-def seconds(time_us: int) -> float:
-    return time_us // 1000 / 1000
+def describe_expiry(table: TableDefinition) -> Description:
+    if table.expiry is None:
+        return {"TimeToLiveStatus": "DISABLED"}
+    return {"TimeToLiveStatus": "ENABLED", "AttributeName": table.expiry.attribute}

@@ -1,5 +1,6 @@
 """The Contributor Insights calls. Keys are counted whatever they say, and `heat` shows them."""
 
+from collections.abc import AsyncIterator
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -8,18 +9,16 @@ from msgspec.structs import replace
 from statordb.api.call import NOT_FOUND, Call
 from statordb.api.registry import operation
 from statordb.api.shapes import Name, Shape, TableName
-from statordb.api.tables.definitions import (
-    commit_definition,
-    existing_definition,
-    region_definitions,
-)
+from statordb.api.tables.definitions import commit_definition, existing_definition, region_tables
+from statordb.api.tables.shapes import Description, those_set
 from statordb.engine.bodies import encode
+from statordb.model.arns import is_table_name
 from statordb.model.errors import ResourceNotFound
 from statordb.model.tables import TableDefinition, Throughput
-from statordb.storage.protocol import StaleCatalog
 
 _RESULTS_MAX = 100
 _ALL_KEYS = "ACCESSED_AND_THROTTLED_KEYS"
+_Mode = Literal["ACCESSED_AND_THROTTLED_KEYS", "THROTTLED_KEYS"]
 
 
 class DescribeInsightsRequest(Shape, kw_only=True):
@@ -29,9 +28,7 @@ class DescribeInsightsRequest(Shape, kw_only=True):
 
 class UpdateInsightsRequest(DescribeInsightsRequest, kw_only=True):
     contributor_insights_action: Literal["ENABLE", "DISABLE"]
-    contributor_insights_mode: Literal["ACCESSED_AND_THROTTLED_KEYS", "THROTTLED_KEYS"] | None = (
-        None
-    )
+    contributor_insights_mode: _Mode | None = None
 
 
 class ListInsightsRequest(Shape, kw_only=True):
@@ -66,23 +63,30 @@ async def describe_contributor_insights(call: Call, request: DescribeInsightsReq
 
 @operation("ListContributorInsights", ListInsightsRequest)
 async def list_contributor_insights(call: Call, request: ListInsightsRequest) -> bytes:
-    if request.table_name:
-        tables = [await existing_definition(call, request.table_name)]
-    elif await call.database.refresh() is call.catalog:
-        tables = [table async for table in region_definitions(call)]
-    else:
-        raise StaleCatalog
-    summaries = {
-        f"{table.name} {index or ''}": _summary(table, index, settings.insights_mode)
-        for table in tables
-        for index, settings in table.throughputs.items()
-    }
-    tokens = sorted(token for token in summaries if token > (request.next_token or ""))
-    page = tokens[: request.max_results or _RESULTS_MAX]
-    reply: dict[str, Any] = {"ContributorInsightsSummaries": [*map(summaries.get, page)]}
-    if len(page) < len(tokens):
-        reply["NextToken"] = page[-1]
+    start = last = request.next_token or ""
+    summaries: list[Description] = []
+    reply: dict[str, Any] = {"ContributorInsightsSummaries": summaries}
+    async for table in _listed_tables(call, request.table_name, start.partition(" ")[0]):
+        for index, settings in sorted(table.throughputs.items(), key=lambda each: each[0] or ""):
+            if (token := f"{table.name} {index or ''}") > start:
+                if len(summaries) == (request.max_results or _RESULTS_MAX):
+                    return encode(reply | {"NextToken": last})
+                summaries.append(_summary(table, index, settings.insights_mode))
+                last = token
     return encode(reply)
+
+
+async def _listed_tables(
+    call: Call, only: str | None, first: str
+) -> AsyncIterator[TableDefinition]:
+    if only:
+        yield await existing_definition(call, only)
+        return
+    first = first if is_table_name(first) else ""
+    if first and (table := await call.catalog.find_any(call.region, first)):
+        yield table.definition
+    async for table in region_tables(call, first):
+        yield table.definition
 
 
 def _settings(table: TableDefinition, index: str | None) -> Throughput:
@@ -93,14 +97,13 @@ def _settings(table: TableDefinition, index: str | None) -> Throughput:
 
 def _summary(
     table: TableDefinition, index: str | None, mode: str | None, status: str | None = None
-) -> dict[str, Any]:
-    members = {
-        "TableName": table.name,
-        "IndexName": index,
-        "ContributorInsightsStatus": status or ("ENABLED" if mode else "DISABLED"),
-        "ContributorInsightsMode": mode,
-    }
-    return {name: value for name, value in members.items() if value}
+) -> Description:
+    return those_set(
+        TableName=table.name,
+        IndexName=index,
+        ContributorInsightsStatus=status or ("ENABLED" if mode else "DISABLED"),
+        ContributorInsightsMode=mode,
+    )
 
 
 def _rules(table: TableDefinition, index: str | None, settings: Throughput) -> list[str]:

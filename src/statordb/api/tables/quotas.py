@@ -7,13 +7,12 @@ from msgspec.structs import replace
 from statordb.api.call import Call
 from statordb.api.registry import operation
 from statordb.api.shapes import Shape
-from statordb.api.tables.definitions import region_definitions
+from statordb.api.tables.definitions import region_tables
+from statordb.capacity.budgets import TABLE_QUOTA_UNITS
 from statordb.engine.bodies import encode
 from statordb.model.errors import LimitExceeded
-from statordb.model.tables import TableDefinition, Throughput
+from statordb.model.tables import DAY_US, TableDefinition, Throughput
 
-TABLE_UNITS_MAX = 40_000
-"""For reads and for writes, of a table and of each global index."""
 ACCOUNT_UNITS_MAX = 80_000
 SEE_THE_GUIDE = (
     "Refer to the Amazon DynamoDB Developer Guide for current limits and how to request higher "
@@ -21,7 +20,6 @@ SEE_THE_GUIDE = (
 )
 
 _HOUR_US = 3600 * 1_000_000
-_DAY_US = 24 * _HOUR_US
 _BANKED_DECREASES_MAX = 4
 
 
@@ -36,8 +34,8 @@ async def describe_limits(_call: Call, _request: Shape) -> bytes:
         {
             "AccountMaxReadCapacityUnits": ACCOUNT_UNITS_MAX,
             "AccountMaxWriteCapacityUnits": ACCOUNT_UNITS_MAX,
-            "TableMaxReadCapacityUnits": TABLE_UNITS_MAX,
-            "TableMaxWriteCapacityUnits": TABLE_UNITS_MAX,
+            "TableMaxReadCapacityUnits": TABLE_QUOTA_UNITS,
+            "TableMaxWriteCapacityUnits": TABLE_QUOTA_UNITS,
         }
     )
 
@@ -54,7 +52,7 @@ async def check_capacity_quotas(
     old_reads, old_writes = _provisioned([before] if before else [])
     if reads <= old_reads and writes <= old_writes:
         return
-    reserved = _provisioned([table async for table in region_definitions(call)])
+    reserved = _provisioned([table.definition async for table in region_tables(call)])
     for side, current, added in zip(
         ("Read", "Write"), reserved, (reads - old_reads, writes - old_writes), strict=True
     ):
@@ -78,17 +76,17 @@ def _check_table_quota(throughput: Throughput, index_name: str | None, region: s
         ("Read", throughput.read_units, throughput.read_units_max, throughput.warm_read_units),
         ("Write", throughput.write_units, throughput.write_units_max, throughput.warm_write_units),
     ):
-        if units > TABLE_UNITS_MAX:
+        if units > TABLE_QUOTA_UNITS:
             subject = f"{side}CapacityUnits for {owner}" if index_name else f"{side}CapacityUnits"
             raise LimitExceeded(
                 f"The requested {subject}, {units}, is above the per {kind} maximum for the "
-                f"account in {region}. Per {kind} maximum: {TABLE_UNITS_MAX}. {SEE_THE_GUIDE}"
+                f"account in {region}. Per {kind} maximum: {TABLE_QUOTA_UNITS}. {SEE_THE_GUIDE}"
             )
         for subject, requested in (
             (f"Max{side}RequestUnits for OnDemandThroughput", ceiling),
             (f"{side}UnitsPerSecond for WarmThroughput", warm),
         ):
-            if requested > TABLE_UNITS_MAX:
+            if requested > TABLE_QUOTA_UNITS:
                 raise SubscriberLimit(
                     f"Requested {subject} for {owner} exceeds TableMax{side}CapacityUnits of the "
                     f"account in region {region}"
@@ -96,7 +94,7 @@ def _check_table_quota(throughput: Throughput, index_name: str | None, region: s
 
 
 def decreases_today(throughput: Throughput, now_us: int) -> int:
-    is_today = throughput.decreased_us // _DAY_US == now_us // _DAY_US
+    is_today = throughput.decreased_us // DAY_US == now_us // DAY_US
     return throughput.decreases_that_day if is_today else 0
 
 
@@ -107,7 +105,7 @@ def spend_decrease(throughput: Throughput, now_us: int) -> Throughput:
     if made:
         banked = min(banked, throughput.decreases_left + max(0, now_us - last_us) // _HOUR_US)
     if not banked:
-        next_us = min(last_us + _HOUR_US, (last_us // _DAY_US + 1) * _DAY_US)
+        next_us = min(last_us + _HOUR_US, (last_us // DAY_US + 1) * DAY_US)
         raise SubscriberLimit(
             "Provisioned throughput decreases are limited within a given UTC day. After the first "
             "4 decreases, each subsequent decrease in the same UTC day can be performed at most "
@@ -123,12 +121,12 @@ def spend_update(
     subject: str, earlier_us: tuple[int, ...], now_us: int, *, times: int, days: int
 ) -> tuple[int, ...]:
     """Count an update that may be made so many times in any window. Return those that count."""
-    recent_us = tuple(each for each in earlier_us if now_us - each < days * _DAY_US)
+    recent_us = tuple(each for each in earlier_us if now_us - each < days * DAY_US)
     if len(recent_us) >= times:
         raise SubscriberLimit(
             f"Updates to {subject} are limited to {times} times in {days} day(s). Last update at "
             f"{_in_words(recent_us[-1])}. Next update can be made at "
-            f"{_in_words(recent_us[0] + days * _DAY_US)}"
+            f"{_in_words(recent_us[0] + days * DAY_US)}"
         )
     return (*recent_us, now_us)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from statordb.api.call import Call
+from statordb.api.tables.shapes import those_set
 from statordb.engine.replicas.feeds import stored_feeds
 from statordb.engine.replicas.settings import Values, values_for
 from statordb.model.arns import table_arn
@@ -20,21 +21,21 @@ async def describe_replicas(call: Call, table: TableDefinition, status: str) -> 
     for peer in sorted(replication.peers.values(), key=lambda each: each.region):
         overrides = values_for(replication, peer.id)
         table_class = {**values_for(replication, ""), **overrides}.get(("table_class", ""))
-        members = {
-            "RegionName": peer.region,
-            "ReplicaArn": table_arn(peer.region, table.name),
-            "ReplicaStatus": STATUSES[peer.standing],
-            "ReplicaStatusDescription": feeds[peer.id].trouble,
-            "KMSMasterKeyId": overrides.get(("kms_key_arn", "")),
-            "ReplicaTableClassSummary": table_class and {"TableClass": table_class},
-            "GlobalSecondaryIndexes": [
-                {"IndexName": name, **_read_overrides(overrides, name)}
-                for name in table.throughputs
-                if name
-            ],
-            **_read_overrides(overrides, ""),
-        }
-        replicas.append({name: value for name, value in members.items() if value})
+        replicas.append(
+            those_set(
+                RegionName=peer.region,
+                ReplicaArn=table_arn(peer.region, table.name),
+                ReplicaStatus=STATUSES[peer.standing],
+                ReplicaStatusDescription=feeds[peer.id].trouble,
+                KMSMasterKeyId=overrides.get(("kms_key_arn", "")),
+                ReplicaTableClassSummary=those_set(TableClass=table_class),
+                GlobalSecondaryIndexes=[
+                    {"IndexName": name, **_read_overrides(overrides, name)}
+                    for name in filter(None, table.throughputs)
+                ],
+                **_read_overrides(overrides, ""),
+            )
+        )
     description = {"GlobalTableVersion": "2019.11.21", "Replicas": replicas}
     if replication.own.standing is Standing.JOINING and status == "ACTIVE":
         description["TableStatus"] = "CREATING"

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from statordb.api.call import Call
 from statordb.api.shapes import Name, Shape
 from statordb.api.tables.encryption import SSESpecification, kms_key_arn
-from statordb.api.tables.quotas import TABLE_UNITS_MAX, SubscriberLimit
+from statordb.api.tables.quotas import SubscriberLimit
 from statordb.api.tables.shapes import Long, Unbuilt, Units, first_repeated, present
 from statordb.api.tables.streams import StreamSpecification, with_changed_stream
+from statordb.capacity.budgets import TABLE_QUOTA_UNITS
 from statordb.engine.changes import log_horizons
 from statordb.engine.links import LinkError
 from statordb.engine.replicas.membership import with_members, with_standing
@@ -127,9 +128,8 @@ async def _with_new_replica(
     region, now_us = wanted.region_name, call.database.clock()
 
     def new_id(its_region: str) -> str:
-        return digest(f"{table.id} {its_region} {call.catalog.version} {now_us}".encode()).hex()[
-            :16
-        ]
+        facts = f"{table.id} {its_region} {call.catalog.version} {now_us}"
+        return digest(facts.encode()).hex()[:16]
 
     if len(table.peers) + 1 >= REPLICAS_MAX:
         raise SubscriberLimit(f"A global table can have {REPLICAS_MAX} replicas at most")
@@ -225,6 +225,6 @@ def _read_overrides(table: TableDefinition, given: Overrides, index: str) -> Val
                 "MaxReadRequestUnits of -1 or at least 1"
             )
         values["read_units_max", index] = max(ceiling or 0, 0)
-    if max(values.values(), default=0) > TABLE_UNITS_MAX:
-        raise SubscriberLimit(f"A replica can have {TABLE_UNITS_MAX} read units at most")
+    if max(values.values(), default=0) > TABLE_QUOTA_UNITS:
+        raise SubscriberLimit(f"A replica can have {TABLE_QUOTA_UNITS} read units at most")
     return values

@@ -1,23 +1,20 @@
 """The members that CreateTable and UpdateTable both take."""
 
 from functools import cache
-from typing import Literal
 
 from msgspec import field, structs
 
 from statordb.api.shapes import TableName
 from statordb.api.tables.encryption import SSESpecification
-from statordb.api.tables.shapes import AttributeDefinition, Capacity, Unbuilt
+from statordb.api.tables.shapes import AttributeDefinition, BillingMode, Capacity, Unbuilt
 from statordb.api.tables.streams import StreamSpecification
 from statordb.model.errors import Unsupported, ValidationError
-
-_fields = cache(structs.fields)
 
 
 class TableSettings(Capacity, kw_only=True):
     table_name: TableName | None = None
     attribute_definitions: list[AttributeDefinition] | None = None
-    billing_mode: Literal["PROVISIONED", "PAY_PER_REQUEST"] | None = None
+    billing_mode: BillingMode | None = None
     stream_specification: StreamSpecification | None = None
     sse_specification: SSESpecification | None = field(default=None, name="SSESpecification")
     table_class: str | None = None
@@ -25,9 +22,14 @@ class TableSettings(Capacity, kw_only=True):
     global_table_settings_replication_mode: Unbuilt = None
 
 
+@cache
+def _unbuilt(shape: type[TableSettings]) -> list[structs.FieldInfo]:
+    return [member for member in structs.fields(shape) if member.type == Unbuilt]
+
+
 def check_settings(request: TableSettings) -> None:
-    for member in _fields(type(request)):
-        if member.type == Unbuilt and getattr(request, member.name) not in (None, []):
+    for member in _unbuilt(request.__class__):
+        if getattr(request, member.name) not in (None, []):
             raise Unsupported(f"the parameter {member.encode_name}")
     if request.table_class not in (None, "STANDARD", "STANDARD_INFREQUENT_ACCESS"):
         raise ValidationError(

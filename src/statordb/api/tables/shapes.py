@@ -1,6 +1,5 @@
-"""The parts of the control plane's requests."""
+"""The parts of the control plane's requests and replies."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
@@ -8,6 +7,8 @@ from msgspec import Meta, structs
 
 from statordb.api.shapes import LONG_MAX, Name, Shape, TableName
 
+Description = dict[str, Any]
+BillingMode = Literal["PROVISIONED", "PAY_PER_REQUEST"]
 AttributeName = Annotated[str, Meta(min_length=1, max_length=255)]
 Units = Annotated[int, Meta(ge=1, le=LONG_MAX)]
 Long = Annotated[int, Meta(ge=-LONG_MAX, le=LONG_MAX)]
@@ -78,9 +79,22 @@ def present(shape: Shape) -> set[str]:
     return {
         name
         for name, value in members
-        if (present(value) if isinstance(value, Shape) else value not in (None, []))
+        if value is not None and (present(value) if isinstance(value, Shape) else value != [])
     }
 
 
+def those_set(**members: object) -> Description:
+    return {name: value for name, value in members.items() if value}
+
+
+def seconds(time_us: int) -> float:
+    return time_us // 1000 / 1000
+
+
 def first_repeated(names: Iterable[str]) -> str | None:
-    return next((name for name, count in Counter(names).items() if count > 1), None)
+    seen = set()
+    for name in names:
+        if name in seen:
+            return name
+        seen.add(name)
+    return None

@@ -59,7 +59,8 @@ class UpdateTableRequest(TableSettings, kw_only=True):
 @operation("UpdateTable", UpdateTableRequest)
 async def update_table(call: Call, request: UpdateTableRequest) -> bytes:
     name = required_name(request.table_name)
-    _check_request(request)
+    changes = request.changes
+    _check_request(request, changes)
     before = await existing_definition(call, name)
     now_us = call.database.clock()
     spaces = iter(new_spaces(call.catalog.version))
@@ -73,15 +74,15 @@ async def update_table(call: Call, request: UpdateTableRequest) -> bytes:
     if request.replica_updates:
         table = await with_replica_updates(call, table, request.replica_updates)
     await commit_definition(call, before, table)
-    is_updating = request.adds_or_drops_index or request.changes & _SHOWN_AS_UPDATING
+    is_updating = request.adds_or_drops_index or changes & _SHOWN_AS_UPDATING
     status = "UPDATING" if is_updating or request.replica_updates else "ACTIVE"
     return encode({"TableDescription": await describe_update(call, before, table, status)})
 
 
-def _check_request(request: UpdateTableRequest) -> None:
+def _check_request(request: UpdateTableRequest, changes: set[str]) -> None:
     check_replica_updates(request.replica_updates or [], request.multi_region_consistency)
     check_settings(request)
-    if not request.changes:
+    if not changes:
         raise ValidationError(
             "At least one of ProvisionedThroughput, BillingMode, UpdateStreamEnabled, "
             "GlobalSecondaryIndexUpdates, SSESpecification, ReplicaUpdates, "
@@ -96,12 +97,11 @@ def _check_request(request: UpdateTableRequest) -> None:
             "ProvisionedThroughput must be specified when BillingMode is PROVISIONED"
         )
     check_units_in_bounds(request.provisioned_throughput)
-    _check_combination(request)
+    _check_combination(request, changes)
 
 
-def _check_combination(request: UpdateTableRequest) -> None:
+def _check_combination(request: UpdateTableRequest, changes: set[str]) -> None:
     """DynamoDB takes one concern in a request, with a few exceptions."""
-    changes = request.changes
     if changes >= {"StreamSpecification", "ProvisionedThroughput"}:
         raise InvalidParameter("You cannot modify stream status while updating table IOPS")
     for member, subject in _LONE_CHANGES.items():

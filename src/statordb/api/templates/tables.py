@@ -17,6 +17,7 @@ _TABLE = "AWS::DynamoDB::Table"
 _GLOBAL_TABLE = "AWS::DynamoDB::GlobalTable"
 _SIMPLE_TABLE = "AWS::Serverless::SimpleTable"
 _SIMPLE_TYPES = {"String": "S", "Number": "N", "Binary": "B"}
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _MEMBERS = frozenset(CreateTableRequest.__struct_encode_fields__)
 _SKIPPED = frozenset(
     {
@@ -203,17 +204,9 @@ def _typed(node: Any, name: str = "") -> Any:
     if isinstance(node, list):
         return [_typed(each) for each in node]
     if isinstance(node, str) and name.endswith("Enabled"):
-        switches = {
-            "true": True,
-            "yes": True,
-            "on": True,
-            "false": False,
-            "no": False,
-            "off": False,
-        }
-        if node.lower() not in switches:
+        if node.lower() not in _SWITCHES:
             raise TemplateError(f"{name} must be true or false, not {node!r}.")
-        return switches[node.lower()]
+        return _SWITCHES[node.lower()]
     if isinstance(node, str) and name.endswith(("Units", "UnitsPerSecond", "InDays", "Capacity")):
         if not node.removeprefix("-").isdecimal():
             raise TemplateError(f"{name} must be a whole number, not {node!r}.")

@@ -46,8 +46,7 @@ class Restore(Job, tag="restore"):
     async def step(self, run: JobRun) -> float:
         table = await table_being_filled(run.catalog, self.region, self.table, self.picture.target)
         if table is None:
-            end = await ending(run.catalog, self.picture)
-            await run.commit([], lambda _records, staged: end(staged), None)
+            await run.save(None, await ending(run.catalog, self.picture))
             return 0
         piece = await next_piece(run, self.picture, table)
 
@@ -56,9 +55,8 @@ class Restore(Job, tag="restore"):
             if piece.rest is None:
                 stage_filled(staged, table)
 
-        await run.commit(
-            piece.reads, fill, replace(self, picture=piece.rest) if piece.rest else None
-        )
+        successor = replace(self, picture=piece.rest) if piece.rest else None
+        await run.commit(piece.reads, fill, successor)
         return 0
 
 

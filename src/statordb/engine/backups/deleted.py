@@ -4,12 +4,10 @@ Nothing is copied: the backup takes over the table's space, which no write can r
 """
 
 from statordb.engine.backups.ledger import Backup
-from statordb.engine.jobs import Job, JobRun, stage_job
+from statordb.engine.jobs import JobRun, SpaceJob, stage_job
 from statordb.engine.reclaim import Reclaim
-from statordb.model.keys import space_prefix
 from statordb.model.tables import DAY_US, TableDefinition
 from statordb.storage.protocol import Staged
-from statordb.storage.records import Record
 
 _LIFE_US = 35 * DAY_US
 
@@ -28,26 +26,17 @@ def stage_last_backup(staged: Staged, table: TableDefinition) -> None:
         expires_us=expires_us,
     )
     backup.stage(staged)
-    stage_job(staged, ExpireBackup(backup.key, backup.space, expires_us))
+    stage_job(staged, ExpireBackup(backup.space, backup.key, expires_us))
 
 
-class ExpireBackup(Job, tag="expire-backup"):
+class ExpireBackup(SpaceJob, tag="expire-backup"):
     backup: bytes
-    space: int
     expires_us: int
-
-    @property
-    def subject(self) -> bytes:
-        return space_prefix(self.space)
 
     async def step(self, run: JobRun) -> float:
         if run.now_us < self.expires_us:
             return (self.expires_us - run.now_us) / 1e6
-
-        def expire(_records: list[Record | None], staged: Staged) -> None:
-            stage_removal(staged, self.backup, self.space)
-
-        await run.commit([], expire, None)
+        await run.save(None, lambda staged: stage_removal(staged, self.backup, self.space))
         return 0
 
 

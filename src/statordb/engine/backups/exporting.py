@@ -23,8 +23,7 @@ from statordb.engine.reclaim import Reclaim
 from statordb.interchange import exports
 from statordb.model.keys import digest, prefix_span, space_prefix
 from statordb.storage.protocol import Staged
-from statordb.storage.records import Record, body_of, seal
-from statordb.storage.walk import walk
+from statordb.storage.records import seal
 
 _FILE_BYTES = 8 << 20
 _FILE_RECORDS = 40_000
@@ -51,43 +50,37 @@ class RunExport(TransferJob, tag="export", kw_only=True):
             piece = await next_piece(run, self.picture)
             await run.commit(piece.reads, piece.decide, replace(self, picture=piece.rest))
             return
-        export, buckets = await self._export(run), run.settings.buckets
+        export, buckets = await self.read_entry(run, Export), run.database.settings.buckets
         if not self.is_marked:
             mark = f"{folder_of(export)}/{exports.STARTED}"
             await buckets.offload(partial(buckets.check_exists, export.bucket))
             await buckets.offload(partial(_write, buckets, export, mark, []))
-            await run.commit_anyway(lambda _staged: None, replace(self, is_marked=True))
+            await run.save_anyway(replace(self, is_marked=True))
         elif self.unwritten is not None:
             await self._write_file(run, export, self.unwritten)
         else:
             await self._write_manifests(run, export)
 
     async def fail(self, run: JobRun, failure: Failure) -> None:
-        export = await self._export(run)
+        export = await self.read_entry(run, Export)
         end = await ending(run.catalog, self.picture) if self.picture else None
 
-        def give_up(_records: list[Record | None], staged: Staged) -> None:
+        def give_up(staged: Staged) -> None:
             if end:
                 end(staged)
             _stage_end(staged, export, failure)
 
-        await run.commit([], give_up, None)
-
-    async def _export(self, run: JobRun) -> Export:
-        export = await Export.find(run.catalog, self.entry)
-        if export is None:
-            raise LookupError("An export's job has no record.")
-        return export
+        await run.save(None, give_up)
 
     async def _write_file(self, run: JobRun, export: Export, start: bytes) -> None:
-        store, buckets, lines_of = run.catalog.store, run.settings.buckets, line_maker(export)
+        buckets, lines_of = run.database.settings.buckets, line_maker(export)
         limits = _SLICE_RECORDS[export.format], _SLICE_BYTES[export.format]
         first, end = prefix_span(self.subject)
         compressor = zlib_ng.compressobj(2, wbits=_GZIP)  # This way the header has no time.
         unwritten: bytes | None = start or first
         parts, read, count, size = [], 0, 0, 0
         while unwritten and size < _FILE_BYTES and read < _FILE_RECORDS:
-            rows = await store.range((unwritten, end), None, True, *limits)
+            rows = await run.catalog.store.range((unwritten, end), None, True, *limits)
             unwritten = rows.keys[-1] + b"\x00" if rows.stopped_early else None
             lines = lines_of(rows.records)
             parts.append(await buckets.offload(partial(compressor.compress, b"".join(lines))))
@@ -98,15 +91,14 @@ class RunExport(TransferJob, tag="export", kw_only=True):
         written = await buckets.offload(
             partial(_write, buckets, export, name, [*parts, compressor.flush()])
         )
+        counted = replace(export, item_count=export.item_count + count, size=export.size + size)
 
         def note(staged: Staged) -> None:
             key = space_prefix(self.space + 1) + self.files.to_bytes(8)
             staged.records[key] = seal(json.encode(written.describe(name, count)))
-            replace(export, item_count=export.item_count + count, size=export.size + size).stage(
-                staged
-            )
+            counted.stage(staged)
 
-        await run.commit_anyway(note, replace(self, files=self.files + 1, unwritten=unwritten))
+        await run.save_anyway(replace(self, files=self.files + 1, unwritten=unwritten), note)
 
     def _file_name(self, export: Export) -> str:
         stem = b32encode(digest(f"{export.arn} {self.files}".encode())).decode()[:26].lower()
@@ -115,11 +107,8 @@ class RunExport(TransferJob, tag="export", kw_only=True):
         return f"{folder}/data/{stem}{exports.DATA_ENDINGS[export.format]}"
 
     async def _write_manifests(self, run: JobRun, export: Export) -> None:
-        buckets, span = run.settings.buckets, prefix_span(space_prefix(self.space + 1))
-        files = [
-            json.decode(body_of(record), type=exports.DataFile)
-            async for _, record in walk(run.catalog.store, span, None)
-        ]
+        buckets, listing = run.database.settings.buckets, space_prefix(self.space + 1)
+        files = [each async for each in run.catalog.read_all(exports.DataFile, listing)]
         await run.check_unmoved()
         # The time of the last file, so that a second writer's summary fits the first's checksum.
         summary = _summary(export, run.stored_us)
@@ -128,7 +117,7 @@ class RunExport(TransferJob, tag="export", kw_only=True):
             exports.write_manifests(buckets.open(export.bucket), folder_of(export), files, summary)
 
         await buckets.offload(write)
-        await run.commit_anyway(lambda staged: _stage_end(staged, export), None)
+        await run.save_anyway(None, lambda staged: _stage_end(staged, export))
 
 
 def _write(buckets: Buckets, export: Export, name: str, parts: list[bytes]) -> exports.Checksummed:

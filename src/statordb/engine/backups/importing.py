@@ -29,7 +29,7 @@ class RunImport(TransferJob, tag="import", kw_only=True):
         entry, table = await self._entry_and_table(run)
         if table is None:
             return await self._cancel(run, entry)
-        buckets = run.settings.buckets
+        buckets = run.database.settings.buckets
         # A step has them to itself, since a request may be hurrying the same job.
         objects, _ = _open.pop(self.entry, (None, 0))
         objects = objects or await buckets.offload(partial(Objects, buckets, entry))
@@ -47,20 +47,18 @@ class RunImport(TransferJob, tag="import", kw_only=True):
         """As on DynamoDB, the table stays if anything has been imported."""
         entry, table = await self._entry_and_table(run)
 
-        def give_up(_records: list[Record | None], staged: Staged) -> None:
+        def give_up(staged: Staged) -> None:
             stage_outcome(staged, entry, failure)
             if table and (entry.item_count or entry.error_count):
                 stage_filled(staged, table)
             elif table:
                 stage_definition(staged, table.definition, None)
 
-        await run.commit([], give_up, None)
+        await run.save(None, give_up)
         _forget(self.entry)
 
     async def _entry_and_table(self, run: JobRun) -> tuple[Import, Table | None]:
-        entry = await Import.find(run.catalog, self.entry)
-        if entry is None:
-            raise LookupError("An import's job has no record.")
+        entry = await self.read_entry(run, Import)
         return entry, await table_being_filled(run.catalog, entry.region, entry.table, self.space)
 
     async def _import_batch(
@@ -69,7 +67,8 @@ class RunImport(TransferJob, tag="import", kw_only=True):
         batch = Batch(entry, table, place)
         try:
             if not objects.seek(place.name, place.offset):
-                await run.settings.buckets.offload(partial(objects.fill, place.name, place.offset))
+                fill = partial(objects.fill, place.name, place.offset)
+                await run.database.settings.buckets.offload(fill)
             place = batch.read(objects)
         except Unreadable as error:
             batch.refuse(f"{error}, so the rest of it is left out")
@@ -98,17 +97,17 @@ class RunImport(TransferJob, tag="import", kw_only=True):
                 f"The first: {entry.first_error}",
             )
 
-        def finish(_records: list[Record | None], staged: Staged) -> None:
+        def finish(staged: Staged) -> None:
             stage_outcome(staged, entry)
             stage_filled(staged, table)
 
-        await run.commit([], finish, None)
+        await run.save(None, finish)
 
     async def _cancel(self, run: JobRun, entry: Import) -> None:
         def cancel(staged: Staged) -> None:
             replace(entry, status="CANCELLED", ended_us=staged.now_us).stage(staged)
 
-        await run.commit_anyway(cancel, None)
+        await run.save_anyway(None, cancel)
         _forget(self.entry)
 
 

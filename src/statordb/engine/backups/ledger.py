@@ -12,11 +12,9 @@ from statordb.engine.buckets import Bucket
 from statordb.engine.catalog import Catalog
 from statordb.engine.spaces import BACKUPS, EXPORTS, IMPORTS
 from statordb.model.arns import table_arn
-from statordb.model.keys import prefix_span
 from statordb.model.tables import KeySchema, TableDefinition
 from statordb.storage.protocol import Staged
 from statordb.storage.records import Record, body_of, seal
-from statordb.storage.walk import walk
 
 
 class Entry(Struct, frozen=True, kw_only=True):
@@ -52,19 +50,11 @@ class Entry(Struct, frozen=True, kw_only=True):
         return json.decode(body_of(record), type=cls)
 
     @classmethod
-    async def find(cls, catalog: Catalog, key: bytes) -> Self | None:
-        (record,) = await catalog.store.get([key], catalog.version, True)
-        return cls.of(record) if record else None
-
-    @classmethod
-    async def stored(
+    def stored(
         cls, catalog: Catalog, table: str | None = None, after: bytes = b""
     ) -> AsyncIterator[Self]:
         """Yield those of all regions whose keys come after `after`."""
-        start, end = prefix_span(cls.SPACE + (f"{table}\0".encode() if table else b""))
-        if (start := max(start, after + b"\x00")) < end:
-            async for _, record in walk(catalog.store, (start, end), catalog.version):
-                yield cls.of(record)
+        return catalog.read_all(cls, cls.SPACE + (f"{table}\0".encode() if table else b""), after)
 
 
 class Backup(Entry, frozen=True, kw_only=True):

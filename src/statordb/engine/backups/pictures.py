@@ -12,7 +12,6 @@ one is logged.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,6 +22,7 @@ from statordb.engine.changes import (
     encode_change,
     is_gap,
     is_silent,
+    log_horizons,
     log_key,
     position_of,
     read_change,
@@ -125,30 +125,21 @@ async def next_piece(run: JobRun, picture: Picture, into: Table | None = None) -
     changes, rest = await _read_back(run.catalog, picture, count_max)
     prefix = space_prefix(picture.target)
     keys = [prefix + change.key[SPACE_BYTES:] for change, _ in changes]
+    end = None if rest else await ending(run.catalog, picture)
 
     def undo(records: list[Record | None], staged: Staged) -> None:
         held = dict(zip(keys, records, strict=True))
-        if picture.until_us is not None:
+        if picture.until_us is None:
+            earliest = {key: change.old for key, (change, _) in zip(keys, changes, strict=True)}
+            for key, old in earliest.items():
+                _stage_item(staged, into, key, held[key], old)
+        else:
             for key, (change, stamp_us) in zip(keys, changes, strict=True):
                 staged.records[key] = held[key] = _joined(change, stamp_us, held[key])
-            return
-        earliest = {key: change.old for key, (change, _) in zip(keys, changes, strict=True)}
-        for key, old in earliest.items():
-            _stage_item(staged, into, key, held[key], old)
+        if end:
+            end(staged)
 
-    end = None if rest else await ending(run.catalog, picture)
-    return Piece(keys, partial(_in_turn, undo, end), rest)
-
-
-def _in_turn(
-    decide: Decide,
-    end: Callable[[Staged], None] | None,
-    records: list[Record | None],
-    staged: Staged,
-) -> None:
-    decide(records, staged)
-    if end:
-        end(staged)
+    return Piece(keys, undo, rest)
 
 
 async def _copy(
@@ -170,23 +161,29 @@ async def _read_back(
 ) -> tuple[list[tuple[Change, int]], Picture | None]:
     """Return the next changes that matter, newest first and with their stamps."""
     store, log, (start, end) = catalog.store, picture.log, picture.span
+    changes: list[tuple[Change, int]] = []
     if log is None:
-        return [], None
-    prefix = shard_prefix(log, picture.shard)
-    # The copy is over, so all that it saw lies below the horizon.
-    below = picture.below or await store.log_horizon(prefix) + 1
-    span = log_key(prefix, min(picture.after_us + 1, below)), log_key(prefix, below)
-    rows = await store.range(span, catalog.version, True, count_max, _STEP_BYTES_MAX, True)
-    changes = []
-    for record in rows.records:
-        if picture.after_us < (stamp_us := stamp_of(record)) <= (picture.until_us or stamp_us):
-            if is_gap(record):
-                raise DamagedData(f"The log of {picture.table} lacks changes that a copy needs.")
-            if start <= (change := read_change(record)).key < end and not is_silent(record):
-                changes.append((change, stamp_us))
-    if rows.stopped_early:
-        return changes, replace(picture, below=position_of(rows.keys[-1]))
-    shard = picture.shard + 1
+        return changes, None
+    # The copy is over, so all that it saw lies below the horizons.
+    belows = {picture.shard: picture.below}
+    if not picture.below:
+        horizons = await log_horizons(store, log)
+        belows = {shard: horizons[shard] + 1 for shard in range(picture.shard, log.shards)}
+    size_max = _STEP_BYTES_MAX
+    for shard, below in belows.items():
+        prefix = shard_prefix(log, shard)
+        span = log_key(prefix, min(picture.after_us + 1, below)), log_key(prefix, below)
+        rows = await store.range(span, catalog.version, True, count_max, size_max, True)
+        for record in rows.records:
+            if picture.after_us < (stamp_us := stamp_of(record)) <= (picture.until_us or stamp_us):
+                if is_gap(record):
+                    raise DamagedData(f"The log of {picture.table} lacks changes for a copy.")
+                if start <= (change := read_change(record)).key < end and not is_silent(record):
+                    changes.append((change, stamp_us))
+        if rows.stopped_early:
+            return changes, replace(picture, shard=shard, below=position_of(rows.keys[-1]))
+        count_max, size_max = count_max - len(rows.keys), size_max - rows.size
+    shard = max(belows) + 1
     return changes, replace(picture, shard=shard, below=0) if shard < log.shards else None
 
 

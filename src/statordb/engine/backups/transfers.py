@@ -1,15 +1,13 @@
 """What exports and imports share: a lane of their own, and what becomes of a bucket's faults."""
 
 import logging
-from typing import Any
 
 from msgspec.structs import replace
 
 from statordb.engine.backups.ledger import Transfer
-from statordb.engine.jobs import Job, JobRun
+from statordb.engine.jobs import JobRun, SpaceJob
 from statordb.interchange import InterchangeError
-from statordb.model.keys import space_prefix
-from statordb.storage.protocol import Staged
+from statordb.storage.protocol import Staged, T
 
 log = logging.getLogger(__name__)
 
@@ -23,17 +21,18 @@ class Failure(Exception):
         self.code, self.message = code, message
 
 
-class TransferJob(Job, kw_only=True):
+class TransferJob(SpaceJob, kw_only=True):
     """Its steps wait for files and for S3, so a server runs them apart from the other jobs."""
 
     entry: bytes
-    space: int
     faults: int = 0
     """How many steps in a row have met one that may pass."""
 
-    @property
-    def subject(self) -> bytes:
-        return space_prefix(self.space)
+    async def read_entry(self, run: JobRun, kind: type[T]) -> T:
+        entry = await run.catalog.read(kind, self.entry)
+        if entry is None:
+            raise LookupError("A transfer's job has no record.")
+        return entry
 
     async def advance(self, run: JobRun) -> None:
         raise NotImplementedError
@@ -49,8 +48,7 @@ class TransferJob(Job, kw_only=True):
         except OSError as error:
             if getattr(error, "code", None) in _PASSING_FAULTS and self.faults + 1 < _ATTEMPTS_MAX:
                 log.warning("S3 will be tried again. %s", error)
-                successor = replace(self, faults=self.faults + 1)
-                await run.commit([], lambda _records, _staged: None, successor)
+                await run.save(replace(self, faults=self.faults + 1))
                 return 2.0**self.faults
             await self.fail(run, _failure_of(error))
         return 0
@@ -67,8 +65,7 @@ def _failure_of(error: OSError) -> Failure:
 
 
 def stage_outcome(staged: Staged, entry: Transfer, failure: Failure | None = None) -> None:
-    outcome: dict[str, Any] = {"status": "COMPLETED", "ended_us": staged.now_us}
+    entry = replace(entry, status="FAILED" if failure else "COMPLETED", ended_us=staged.now_us)
     if failure:
-        outcome |= {"failure_code": failure.code, "failure_message": failure.message}
-        outcome["status"] = "FAILED"
-    replace(entry, **outcome).stage(staged)
+        entry = replace(entry, failure_code=failure.code, failure_message=failure.message)
+    entry.stage(staged)

@@ -63,15 +63,15 @@ async def _read(catalog: Catalog) -> Layout:
 def _needed_jobs(table: TableDefinition) -> list[tuple[Job, str]]:
     owner = table.region, table.name
     jobs: list[tuple[Job, str]] = [
-        (Backfill(*owner, index.space), "fill an index")
+        (Backfill(index.space, *owner), "fill an index")
         for index in (*table.indexes, table.expiry)
         if index and index.backfilling
     ]
     if table.expiry:
-        jobs.append((Expire(*owner, table.expiry.space), "expire its items"))
+        jobs.append((Expire(table.expiry.space, *owner), "expire its items"))
     if table.log:
         jobs.append((TrimLog(*owner, table.log), "trim its log"))
     jobs += [(feed_of(table, x.id), f"follow {x.region}") for x in table.peers.values()]
     if table.replication and (space := table.replication.tombstone_space):
-        jobs.append((SweepTombstones(*owner, space), "sweep its tombstones"))
+        jobs.append((SweepTombstones(space, *owner), "sweep its tombstones"))
     return jobs

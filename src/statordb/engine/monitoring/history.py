@@ -1,7 +1,7 @@
 """The stored history of metrics, and the frames that are yet to join it."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 
 from msgspec import Struct, msgpack
 
@@ -13,11 +13,13 @@ from statordb.storage.records import Record, body_of, seal
 
 STORE_EVERY_S = 10
 
-_TOPIC = "metrics-1"
+_TOPIC = "metrics-2"
 _POST_LIFE_S = 600
 _FORGET_PROCESS_S = 3600
 _READ_KEYS_MAX = 500
 _TIME_BYTES = 8
+# Requests wait while this many subjects are added up, which takes a millisecond or two.
+_SLICE_SUBJECTS = 20
 
 
 class Tier(Struct, frozen=True):
@@ -33,9 +35,10 @@ class Tier(Struct, frozen=True):
     def key(self, second: int, subject: Subject) -> bytes:
         return self.bound(second) + _name(subject)
 
-    def totals_key(self, key: bytes) -> bytes:
-        """Return the key of the totals that have the same subject as a slot's key."""
-        return _TOTALS + key[len(self.prefix) + _TIME_BYTES :]
+    def lasting_keys(self, key: bytes) -> tuple[bytes, bytes]:
+        """Return the keys of the totals and the cursors that have the same subject as a slot."""
+        name = key[len(self.prefix) + _TIME_BYTES :]
+        return _TOTALS + name, _CURSORS + name
 
 
 SECONDS = Tier(METRICS + b"s", 1, 15 * 60)
@@ -44,10 +47,10 @@ HOURS = Tier(METRICS + b"h", 3600, 63 * 86400)
 TIERS = (SECONDS, MINUTES, HOURS)
 
 _TOTALS = METRICS + b"t"
-_CURSORS_KEY = METRICS + b"c"
+_CURSORS = METRICS + b"c"
 
 Cursors = dict[str, tuple[int, int]]
-"""By process: the number and the second of its last stored frame."""
+"""Of one subject, by process: the number of its last stored frame, and when that was stored."""
 
 _decode_frames = msgpack.Decoder(list[Frame]).decode
 _decode_tallies = msgpack.Decoder(Tallies).decode
@@ -58,12 +61,15 @@ def _name(subject: Subject) -> bytes:
     return "/".join(subject).encode()
 
 
-def _tallies_in(record: Record | None) -> Tallies:
-    return _decode_tallies(body_of(record)) if record else {}
-
-
 def _cursors_in(record: Record | None) -> Cursors:
     return _decode_cursors(body_of(record)) if record else {}
+
+
+def _summed(parts: Iterable[bytes]) -> Tallies:
+    total: Tallies = {}
+    for part in parts:
+        add_tallies(total, _decode_tallies(part))
+    return total
 
 
 def _unstored(frames: Iterable[Frame], cursors: Cursors) -> list[Frame]:
@@ -82,20 +88,31 @@ class History:
     @classmethod
     async def gather(cls, store: Store, recorder: Recorder) -> "History":
         # Posting first means that no other process can then give a lower count than this one.
+        recorder.close_frame()
         await _post(store, recorder)
+        return await cls.posted(store, recorder)
+
+    @classmethod
+    async def posted(cls, store: Store, recorder: Recorder) -> "History":
+        await store.give_way()
         frames = [*recorder.frames]
         for process, post in (await store.posts(_TOPIC)).items():
             if process != recorder.process:
                 frames += _decode_frames(post)
         return cls(store, frames, recorder.now_s())
 
-    async def totals(self, subjects: Sequence[Subject]) -> dict[Subject, Tallies]:
-        records, frames = await self._read([_TOTALS + _name(subject) for subject in subjects])
-        totals = dict(zip(subjects, map(_tallies_in, records), strict=True))
-        for frame in frames:
-            for subject in frame.subjects.keys() & totals.keys():
-                add_tallies(totals[subject], frame.subjects[subject])
-        return totals
+    async def totals(self, subjects: Sequence[Subject]) -> AsyncIterator[tuple[Subject, Tallies]]:
+        for first in range(0, len(subjects), _READ_KEYS_MAX):
+            part = subjects[first : first + _READ_KEYS_MAX]
+            records, frames = await self._read(part, [_TOTALS + _name(each) for each in part])
+            for number, (subject, record) in enumerate(zip(part, records, strict=True), 1):
+                if number % _SLICE_SUBJECTS == 0:
+                    await self._store.give_way()
+                stored = [body_of(record)] if record else []
+                yield (
+                    subject,
+                    _summed(stored + [x.subjects[subject] for x in frames.get(subject, ())]),
+                )
 
     def slots(self, tier: Tier, start_s: int, end_s: int) -> range:
         """Return the starts of the slots in a span of time that can hold anything."""
@@ -108,67 +125,76 @@ class History:
         """Yield times and tallies, in no order. A time may come more than once."""
         for first in range(0, len(slots), _READ_KEYS_MAX):
             part = slots[first : first + _READ_KEYS_MAX]
-            records, frames = await self._read([tier.key(slot, subject) for slot in part])
+            records, frames = await self._read([subject], [tier.key(x, subject) for x in part])
             for slot, record in zip(part, records, strict=True):
                 if record:
-                    yield slot, _tallies_in(record)
-            for frame in frames:
-                slot = frame.second - frame.second % tier.step_s
-                if slot in part and subject in frame.subjects:
-                    yield slot, frame.subjects[subject]
+                    yield slot, _decode_tallies(body_of(record))
+            for frame in frames.get(subject, ()):
+                if (slot := frame.second - frame.second % tier.step_s) in part:
+                    yield slot, _decode_tallies(frame.subjects[subject])
 
-    async def store_frames(self, age_s: int) -> Cursors:
-        """Add the frames to the stored history, if any is that old."""
-        (record,) = await self._store.get([_CURSORS_KEY], None, True)
-        cursors = _cursors_in(record)
-        frames = _unstored(self._frames, cursors)
-        if not any(abs(self.now_s - frame.second) >= age_s for frame in frames):
-            return cursors
-        keys = [*{key for key, _ in _entries(frames)}]
+    async def store_frames(self, age_s: int) -> list[Frame]:
+        """Store the frames of each subject that has one that old. Return the frames left over."""
+        subjects = sorted({subject for frame in self._frames for subject in frame.subjects})
+        left: list[Frame] = []
+        for first in range(0, len(subjects), _SLICE_SUBJECTS):
+            await self._store.give_way()
+            _, due = await self._read(subjects[first : first + _SLICE_SUBJECTS], [])
+            for subject, frames in [*due.items()]:
+                if all(abs(self.now_s - frame.second) < age_s for frame in frames):
+                    left += due.pop(subject)
+            if due:
+                await self._commit(due)
+        return left
 
-        def add(records: list[Record | None], staged: Staged) -> Cursors:
-            cursors = _cursors_in(records[0])
-            stored = dict(zip(keys, records[1:], strict=True))
-            sums: defaultdict[bytes, Tallies] = defaultdict(dict)
-            fresh = _unstored(frames, cursors)
-            for key, tallies in _entries(fresh):
-                add_tallies(sums[key], tallies)
-            for key, tallies in sums.items():
-                add_tallies(tallies, _tallies_in(stored[key]))
-                body = msgpack.encode(tallies)
-                staged.records[key] = seal(body, len(body), self.now_s * 1_000_000)
-            cursors = self._remembered(cursors) | {
-                frame.process: (frame.number, self.now_s) for frame in fresh
-            }
-            staged.records[_CURSORS_KEY] = seal(msgpack.encode(cursors))
-            return cursors
-
-        return await self._store.commit([_CURSORS_KEY, *keys], add, None)
-
-    def _remembered(self, cursors: Cursors) -> Cursors:
+    async def _commit(self, due: dict[Subject, list[Frame]]) -> None:
+        keys = [_CURSORS + _name(subject) for subject in due]
+        keys += [key for subject, frames in due.items() for key in _parts_by_key(subject, frames)]
         posting = {frame.process for frame in self._frames}
-        return {
-            process: (number, second)
-            for process, (number, second) in cursors.items()
-            if process in posting or self.now_s - second < _FORGET_PROCESS_S
+
+        def add(records: list[Record | None], staged: Staged) -> None:
+            stored = dict(zip(keys, records, strict=True))
+            for cursors_key, (subject, frames) in zip(keys, due.items(), strict=False):
+                cursors = _cursors_in(stored[cursors_key])
+                fresh = _unstored(frames, cursors)
+                for key, parts in _parts_by_key(subject, fresh).items():
+                    if record := stored[key]:
+                        parts.insert(0, body_of(record))
+                    body = msgpack.encode(_summed(parts)) if parts[1:] else parts[0]
+                    staged.records[key] = seal(body, len(body), self.now_s * 1_000_000)
+                cursors = {
+                    process: (number, second)
+                    for process, (number, second) in cursors.items()
+                    if process in posting or self.now_s - second < _FORGET_PROCESS_S
+                } | {frame.process: (frame.number, self.now_s) for frame in fresh}
+                staged.records[cursors_key] = seal(msgpack.encode(cursors))
+
+        await self._store.commit(keys, add, None)
+
+    async def _read(
+        self, subjects: Sequence[Subject], keys: list[bytes]
+    ) -> tuple[list[Record | None], dict[Subject, list[Frame]]]:
+        """Return records from one snapshot, and the frames that it lacks of each subject."""
+        posted = {
+            subject: frames
+            for subject in subjects
+            if (frames := [frame for frame in self._frames if subject in frame.subjects])
         }
+        records = await self._store.get([*keys, *(_CURSORS + _name(x) for x in posted)], None, True)
+        pairs = zip(posted.items(), map(_cursors_in, records[len(keys) :]), strict=True)
+        unstored = {subject: _unstored(frames, cursors) for (subject, frames), cursors in pairs}
+        return records[: len(keys)], unstored
 
-    async def _read(self, keys: list[bytes]) -> tuple[list[Record | None], list[Frame]]:
-        """Return records from one snapshot, and the frames that it lacks."""
-        cursors, *records = await self._store.get([_CURSORS_KEY, *keys], None, True)
-        return records, _unstored(self._frames, _cursors_in(cursors))
 
-
-def _entries(frames: Iterable[Frame]) -> Iterator[tuple[bytes, Tallies]]:
+def _parts_by_key(subject: Subject, frames: Iterable[Frame]) -> dict[bytes, list[bytes]]:
+    parts, name = defaultdict(list), _name(subject)
     for frame in frames:
-        for subject, tallies in frame.subjects.items():
-            yield _TOTALS + _name(subject), tallies
-            for tier in TIERS:
-                yield tier.key(frame.second, subject), tallies
+        for prefix in (_TOTALS, *[tier.bound(frame.second) for tier in TIERS]):
+            parts[prefix + name].append(frame.subjects[subject])
+    return parts
 
 
 async def _post(store: Store, recorder: Recorder) -> None:
-    recorder.close_frame()
     if recorder.frames and recorder.frames[-1].number != recorder.posted_number:
         number = recorder.frames[-1].number
         await store.post(_TOPIC, recorder.process, msgpack.encode([*recorder.frames]), _POST_LIFE_S)
@@ -177,10 +203,13 @@ async def _post(store: Store, recorder: Recorder) -> None:
 
 async def share(store: Store, recorder: Recorder, is_last: bool = False) -> None:
     """Pass on what a process has observed. Call it each second, and once more at the end."""
+    if is_last or not recorder.is_ticked:
+        recorder.close_frame()
     await _post(store, recorder)
     now_s = recorder.now_s()
     if is_last or abs(now_s - recorder.stored_s) >= STORE_EVERY_S:
         recorder.stored_s = now_s
-        history = await History.gather(store, recorder)
-        cursors = await history.store_frames(0 if is_last else STORE_EVERY_S // 2)
-        recorder.forget_frames(cursors.get(recorder.process, (0, 0))[0])
+        last, history = recorder.posted_number, await History.posted(store, recorder)
+        left = await history.store_frames(0 if is_last else STORE_EVERY_S // 2)
+        own = [frame.number - 1 for frame in left if frame.process == recorder.process]
+        recorder.forget_frames(min([last, *own]))

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict, deque
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from statordb.engine.meter import Meter, Usage
 from statordb.engine.monitoring.provisioned import provisioned_now
@@ -34,7 +34,8 @@ class Frame(Struct, array_like=True):
     process: str
     number: int
     second: int
-    subjects: dict[Subject, Tallies]
+    subjects: dict[Subject, bytes]
+    """Their `Tallies`, as MessagePack, since a frame is passed on far more often than read."""
 
 
 class Recorder:
@@ -96,7 +97,8 @@ class Recorder:
             self._count_usage(usage)
         if self._subjects:
             self._number += 1
-            self.frames.append(Frame(self.process, self._number, self._second, {**self._subjects}))
+            subjects = {name: msgpack.encode(each) for name, each in self._subjects.items()}
+            self.frames.append(Frame(self.process, self._number, self._second, subjects))
             self._subjects.clear()
         self._second, self._requests = self.now_s(), 0
 

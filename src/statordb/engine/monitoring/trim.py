@@ -23,15 +23,15 @@ class TrimMetrics(Job, tag="trim-metrics"):
             rows = await run.scan(span, b"", _STEP_RECORDS_MAX)
             old += rows.keys
             has_more |= rows.stopped_early
-        totals = [*{HOURS.totals_key(key) for key in old if key.startswith(HOURS.prefix)}]
+        lasting = dict(HOURS.lasting_keys(key) for key in old if key.startswith(HOURS.prefix))
 
-        # A table's totals go with the last of its history.
+        # A table's totals and cursors go with the last of its history.
         def delete(records: list[Record | None], staged: Staged) -> None:
             staged.records.update(dict.fromkeys(old))
-            for key, record in zip(totals, records, strict=True):
-                if record and stamp_of(record) < run.now_us - (HOURS.kept_s - 60) * 1_000_000:
-                    staged.records[key] = None
+            for keys, totals in zip(lasting.items(), records, strict=True):
+                if totals and stamp_of(totals) < run.now_us - (HOURS.kept_s - 60) * 1_000_000:
+                    staged.records.update(dict.fromkeys(keys))
 
         if old:
-            await run.commit(totals, delete, None)
+            await run.commit([*lasting], delete, None)
         return 0 if has_more else _INTERVAL_S

@@ -2,7 +2,7 @@
 
 from msgspec import json
 
-from statordb.engine.jobs import Job, JobRun, StoredJob
+from statordb.engine.jobs import JobRun, StoredJob, TableJob
 from statordb.engine.replicas.messages import Cursor
 from statordb.model.keys import space_prefix
 from statordb.model.tables import TableDefinition
@@ -12,12 +12,9 @@ from statordb.storage.records import Record, body_of
 FEED_TAG = "follow-replica"
 
 
-class Feed(Job, tag=FEED_TAG):
+class Feed(TableJob, tag=FEED_TAG):
     """Brings one peer's writes to one replica, for as long as they are peers."""
 
-    region: str
-    table: str
-    space: int
     peer: str
     cursor: Cursor = Cursor()
     complete_us: int = 0
@@ -41,7 +38,7 @@ class Feed(Job, tag=FEED_TAG):
 
 
 def feed_of(table: TableDefinition, peer: str) -> Feed:
-    return Feed(table.region, table.name, table.space, peer)
+    return Feed(table.space, table.region, table.name, peer)
 
 
 def read_feed(record: Record) -> Feed:

@@ -11,7 +11,6 @@ from statordb.engine.changes import Cause
 from statordb.engine.database import Database
 from statordb.engine.jobs import JobMoved, JobRun
 from statordb.engine.links import LinkError
-from statordb.engine.meter import Meter
 from statordb.engine.replicas import membership
 from statordb.engine.replicas.feeds import Feed, feed_of, read_feed
 from statordb.engine.replicas.lag import report_lag
@@ -53,7 +52,7 @@ async def follow(feed: Feed, run: JobRun) -> float:
     except LinkError as error:
         await report_lag(run, table, peer, feed)
         if str(error) != feed.trouble:
-            await run.commit([], lambda _records, _staged: None, replace(feed, trouble=str(error)))
+            await run.save(replace(feed, trouble=str(error)))
             log.warning("%s does not get the writes of %s. %s", _name(feed), peer.region, error)
         return _RETRY_S
     if (wanted := _learnt(replication, peer, feed, answer)) != replication:
@@ -115,13 +114,9 @@ async def _apply(run: JobRun, table: Table, page: Page, successor: Feed) -> None
         return outcomes
 
     reads, decide = with_tombstones(arrivals, [each.key for each in arrivals], keep_the_newer)
-    _count(run.database.meter, table, await run.commit(reads, decide, successor))
-
-
-def _count(meter: Meter, table: Table, outcomes: list[Outcome]) -> None:
-    """A write consumes capacity in every region, but is throttled only in its own."""
-    for outcome in outcomes:
-        meter.count_write("Replication", table, outcome)
+    # A write consumes capacity in every region, but is throttled only in its own.
+    for outcome in await run.commit(reads, decide, successor):
+        run.database.meter.count_write("Replication", table, outcome)
 
 
 async def hasten(database: Database, name: str) -> None:
@@ -149,7 +144,7 @@ async def _step_each(database: Database, name: str) -> bool:
             is_remote = peer.region in database.links.remote
             if feed is None or (is_remote and (feed.heard_us or feed.trouble)):
                 continue
-            run = JobRun(catalog, database.clock(), "", key, record, database.settings, 1, database)
+            run = JobRun(catalog, database.clock(), "", key, record, 1, database)
             wait_s = 0.0
             with suppress(StaleCatalog, JobMoved):
                 wait_s = await follow(feed, run)

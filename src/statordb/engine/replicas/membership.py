@@ -19,7 +19,7 @@ from statordb.engine.table import Table
 from statordb.model.replicas import Member, Replication, Standing
 from statordb.model.tables import LogDefinition, TableDefinition
 from statordb.storage.protocol import Staged
-from statordb.storage.records import Record, body_of, seal
+from statordb.storage.records import Record, seal
 
 
 class Departure(Struct, frozen=True, kw_only=True):
@@ -33,16 +33,8 @@ class Departure(Struct, frozen=True, kw_only=True):
     left_us: int
 
 
-def _departure_key(region: str, table: str, member: str) -> bytes:
+def departure_key(region: str, table: str, member: str) -> bytes:
     return DEPARTURES + f"{table}\0{region}\0{member}".encode()
-
-
-async def find_departure(
-    catalog: Catalog, region: str, table: str, member: str
-) -> Departure | None:
-    key = _departure_key(region, table, member)
-    (record,) = await catalog.store.get([key], catalog.version, True)
-    return json.decode(body_of(record), type=Departure) if record else None
 
 
 def charter_of(table: TableDefinition, replication: Replication) -> Charter:
@@ -147,7 +139,7 @@ async def commit_replica(
         elif before and before.log and old:
             charter = charter_of(before, with_standing(old, old.own, Standing.LEAVING))
             departure = Departure(charter=charter, log=before.log, left_us=staged.now_us)
-            key = _departure_key(before.region, before.name, old.own_id)
+            key = departure_key(before.region, before.name, old.own_id)
             staged.records[key] = seal(json.encode(departure))
 
     await catalog.store.commit([], change, catalog.version)
@@ -162,4 +154,4 @@ def _stage_jobs(
     for peer in new.peers.keys() - known.keys():
         stage_job(staged, replace(feed_of(after, peer), cursor=cursor, opened_us=staged.now_us))
     if new.tombstone_space and not known:
-        stage_job(staged, SweepTombstones(after.region, after.name, new.tombstone_space))
+        stage_job(staged, SweepTombstones(new.tombstone_space, after.region, after.name))

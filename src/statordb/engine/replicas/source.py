@@ -99,7 +99,8 @@ class _Answering:
         replication = table.definition.replication if table else None
         if table and replication and replication.own_id == receiver.id:
             return await self._as_replica(table, replication)
-        if left := await membership.find_departure(catalog, self._region, self._name, receiver.id):
+        key = membership.departure_key(self._region, self._name, receiver.id)
+        if left := await catalog.read(membership.Departure, key):
             page = await last_page(catalog, left, self._cursor, self._ripe_us)
             return Answer(charter=left.charter, page=page, has_left=True)
         if receiver.standing >= Standing.LEAVING:

@@ -1,7 +1,8 @@
 """The `Store` protocol on MongoDB. Any number of processes may share one database."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
+from typing import Any
 
 from statordb.model.keys import Span, space_prefix
 from statordb.storage.mongodb.committer import Committer, Pending
@@ -85,10 +86,19 @@ class MongoStore:
     async def give_way(self) -> None:
         await self._turns.give_way()
 
-    async def log_horizon(self, prefix: bytes) -> int:
-        return await self._sequencer.horizon(bucket_of(prefix), self._committer.clock_us)
+    def log_horizon(self, prefix: bytes) -> Coroutine[Any, Any, int]:
+        """The work starts at the call, so that several horizons wait for the journal together."""
+        task = self._sequencer.horizon(bucket_of(prefix), self._committer.clock_us)
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+
+        async def result() -> int:
+            return await task
+
+        return result()
 
     async def totals(self, spaces: Sequence[int]) -> list[Totals]:
+        if not spaces:
+            return []
         names = [space_prefix(space).hex() for space in spaces]
         ids = [*ALL_FENCE_IDS, *map(totals_id, names)]
         fields = {"_id": 1} | {f"d.{name}": 1 for name in names}

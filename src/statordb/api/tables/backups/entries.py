@@ -7,13 +7,14 @@ from msgspec import Meta
 
 from statordb.api.call import Call
 from statordb.api.tables.backups.errors import TableInUse
-from statordb.api.tables.definitions import current_definition
+from statordb.api.tables.definitions import commit_change, current_definition
 from statordb.engine.backups.ledger import Entry
-from statordb.engine.jobs import Job
+from statordb.engine.jobs import Job, stage_job
 from statordb.engine.scheduler import hurry
 from statordb.model.arns import ACCOUNT, parse_table_arn
 from statordb.model.errors import TableNotFound, ValidationError
 from statordb.model.tables import TableDefinition
+from statordb.storage.protocol import Staged, Totals
 
 E = TypeVar("E", bound=Entry)
 
@@ -50,18 +51,14 @@ def key_from(kind: type[Entry], text: str) -> bytes:
     return kind.key_of(arn.region if arn.account == ACCOUNT else "", arn.table, id)
 
 
-def is_here(call: Call, entry: Entry) -> bool:
-    return entry.region == call.region or call.catalog.shares_regions
-
-
 async def find_entry(call: Call, kind: type[E], arn: str) -> E | None:
     """In any region."""
-    return await kind.find(call.catalog, key_from(kind, arn))
+    return await call.catalog.read(kind, key_from(kind, arn))
 
 
 async def find_here(call: Call, kind: type[E], arn: str) -> E | None:
     entry = await find_entry(call, kind, arn)
-    return entry if entry and is_here(call, entry) else None
+    return entry if entry and call.catalog.shows(entry.region, call.region) else None
 
 
 async def page_of(
@@ -76,20 +73,28 @@ async def page_of(
     name, after = table and call.table_name(table), key_from(kind, after_arn) if after_arn else b""
     found: list[E] = []
     async for entry in kind.stored(call.catalog, name, after):
-        if is_here(call, entry) and is_wanted(entry):
+        if call.catalog.shows(entry.region, call.region) and is_wanted(entry):
             if len(found) == count_max:
                 return found, found[-1].arn
             found.append(entry)
     return found, None
 
 
-async def is_small(call: Call, space: int) -> bool:
-    (totals,) = await call.catalog.store.totals([space])
+async def totals_of(call: Call, space: int) -> Totals:
+    return (await call.catalog.store.totals([space]))[0]
+
+
+def is_small(totals: Totals) -> bool:
     return totals.count <= _SMALL_ITEMS_MAX and totals.size <= _SMALL_BYTES_MAX
 
 
-async def answer(call: Call, reply: bytes, job: Job, is_quick: bool) -> bytes:
-    """Finish a quick job first, since SDK waiters sleep 20 s between looks."""
+async def start_job(call: Call, prepare: Callable[[Staged], Job], is_quick: bool) -> None:
+    """A quick job is finished before the reply, since SDK waiters sleep 20 s between looks."""
+
+    def start(staged: Staged) -> Job:
+        stage_job(staged, job := prepare(staged))
+        return job
+
+    job = await commit_change(call, start)
     if is_quick:
         await hurry(call.database, job)
-    return reply

@@ -11,10 +11,11 @@ from statordb.api.shapes import Attributes, Shape, TableName
 from statordb.api.tables.backups.entries import (
     Arn,
     Timestamp,
-    answer,
     find_here,
     is_small,
     source_table,
+    start_job,
+    totals_of,
 )
 from statordb.api.tables.backups.errors import ExportConflict, ExportNotFound, InvalidExportTime
 from statordb.api.tables.backups.recovery import end_of_millisecond, recovery_of, time_in_window
@@ -30,14 +31,13 @@ from statordb.api.tables.backups.transfers import (
     listing,
     progress,
 )
-from statordb.api.tables.description import Description, seconds
+from statordb.api.tables.shapes import Description, seconds
 from statordb.engine.backups.export_lines import plan_filter
 from statordb.engine.backups.exporting import RunExport, folder_of
 from statordb.engine.backups.ledger import Export, Filter
 from statordb.engine.backups.pictures import Picture, picture_of, stage_start
 from statordb.engine.bodies import encode
 from statordb.engine.buckets import Bucket
-from statordb.engine.jobs import stage_job
 from statordb.engine.key_conditions import key_range
 from statordb.engine.spaces import new_spaces
 from statordb.interchange.exports import SUMMARY, new_export_id
@@ -45,7 +45,6 @@ from statordb.model.errors import InvalidParameter, Unsupported
 from statordb.model.keys import KeyCodec
 from statordb.model.tables import DAY_US, TableDefinition
 from statordb.storage.protocol import Staged
-from statordb.storage.records import Record
 
 _WINDOW_US_MIN = 15 * 60 * 1_000_000
 
@@ -91,7 +90,7 @@ class ListExportsRequest(Shape, kw_only=True):
 
 @operation("ExportTableToPointInTime", ExportRequest)
 async def export_table(call: Call, request: ExportRequest) -> bytes:
-    catalog, given = call.catalog, _checked_filter(request)
+    given = _checked_filter(request)
     token = Token(call, Export, request.client_token, request)
     if earlier := await token.earlier_use(ExportConflict):
         return _reply(earlier)
@@ -104,17 +103,15 @@ async def export_table(call: Call, request: ExportRequest) -> bytes:
     elif request.export_time is not None:
         cut_us = end_of_millisecond(table, export.time_us)
 
-    def start(_records: list[Record | None], staged: Staged) -> RunExport:
-        started = stage_start(staged, catalog, table, picture, cut_us)
-        job = RunExport(entry=export.key, space=export.space, picture=started)
+    def prepare(staged: Staged) -> RunExport:
         export.stage(staged)
         token.stage(staged, export)
-        stage_job(staged, job)
-        return job
+        started = stage_start(staged, call.catalog, table, picture, cut_us)
+        return RunExport(entry=export.key, space=export.space, picture=started)
 
-    is_quick = call.database.settings.buckets.is_local and await is_small(call, table.space)
-    job = await catalog.store.commit([], start, catalog.version)
-    return await answer(call, _reply(export), job, is_quick)
+    is_local = call.database.settings.buckets.is_local
+    await start_job(call, prepare, is_local and is_small(await totals_of(call, table.space)))
+    return _reply(export)
 
 
 @operation("DescribeExport", DescribeExportRequest)

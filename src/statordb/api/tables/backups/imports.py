@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from statordb.api.call import Call
 from statordb.api.registry import operation
 from statordb.api.shapes import Name, Shape, TableName, pattern
-from statordb.api.tables.backups.entries import Arn, answer, find_here
+from statordb.api.tables.backups.entries import Arn, find_here, start_job
 from statordb.api.tables.backups.errors import ImportConflict, ImportNotFound
 from statordb.api.tables.backups.transfers import (
     BucketName,
@@ -23,10 +23,11 @@ from statordb.api.tables.backups.transfers import (
     progress,
 )
 from statordb.api.tables.create import CreateTableRequest, check_can_create, new_table
-from statordb.api.tables.description import Description
 from statordb.api.tables.encryption import SSESpecification
 from statordb.api.tables.shapes import (
     AttributeDefinition,
+    BillingMode,
+    Description,
     GlobalSecondaryIndex,
     OnDemandThroughput,
     ProvisionedThroughput,
@@ -38,13 +39,11 @@ from statordb.engine.backups.importing import RunImport
 from statordb.engine.backups.ledger import Import
 from statordb.engine.bodies import encode
 from statordb.engine.buckets import Bucket
-from statordb.engine.jobs import stage_job
 from statordb.engine.schema import stage_definition
 from statordb.interchange.exports import new_export_id
 from statordb.model.errors import InvalidParameter
 from statordb.model.tables import TableDefinition
 from statordb.storage.protocol import Staged
-from statordb.storage.records import Record
 
 _Header = Annotated[
     str, Meta(min_length=1, max_length=65536), pattern(r"[\x20-\x21\x23-\x2B\x2D-\x7E]*")
@@ -72,7 +71,7 @@ class CreationParameters(Shape, kw_only=True):
     table_name: Name
     attribute_definitions: list[AttributeDefinition]
     key_schema: SimpleKey
-    billing_mode: Literal["PROVISIONED", "PAY_PER_REQUEST"] | None = None
+    billing_mode: BillingMode | None = None
     provisioned_throughput: ProvisionedThroughput | None = None
     on_demand_throughput: OnDemandThroughput | None = None
     sse_specification: SSESpecification | None = field(default=None, name="SSESpecification")
@@ -107,16 +106,15 @@ async def import_table(call: Call, request: ImportRequest) -> bytes:
     if earlier := await token.earlier_use(ImportConflict):
         return _reply(earlier)
     await check_can_create(call, table)
-    job = RunImport(entry=entry.key, space=table.space)
 
-    def start(_records: list[Record | None], staged: Staged) -> None:
+    def prepare(staged: Staged) -> RunImport:
         stage_definition(staged, None, replace(table, is_filling=True))
         entry.stage(staged)
         token.stage(staged, entry)
-        stage_job(staged, job)
+        return RunImport(entry=entry.key, space=table.space)
 
-    await call.catalog.store.commit([], start, call.catalog.version)
-    return await answer(call, _reply(entry), job, call.database.settings.buckets.is_local)
+    await start_job(call, prepare, call.database.settings.buckets.is_local)
+    return _reply(entry)
 
 
 @operation("DescribeImport", DescribeImportRequest)

@@ -10,7 +10,6 @@ from statordb.api.shapes import Name, Shape, TableName
 from statordb.api.tables.backups.entries import (
     Arn,
     Timestamp,
-    answer,
     check_filled,
     find_entry,
     find_here,
@@ -18,21 +17,23 @@ from statordb.api.tables.backups.entries import (
     microseconds,
     page_of,
     source_table,
+    start_job,
+    totals_of,
 )
 from statordb.api.tables.backups.errors import BackupInUse, BackupNotFound
-from statordb.api.tables.description import Description, describe, seconds, those_set
+from statordb.api.tables.definitions import commit_change
+from statordb.api.tables.description import describe_empty, describe_expiry
+from statordb.api.tables.shapes import Description, seconds, those_set
 from statordb.engine.backups.copies import TakeBackup
 from statordb.engine.backups.deleted import stage_removal
 from statordb.engine.backups.ledger import Backup
 from statordb.engine.backups.pictures import picture_of, stage_start
 from statordb.engine.bodies import encode
 from statordb.engine.holds import holds_on
-from statordb.engine.jobs import stage_job
 from statordb.engine.spaces import new_spaces
 from statordb.interchange.exports import new_export_id, timestamp
 from statordb.model.errors import ValidationError
 from statordb.storage.protocol import Staged, Totals
-from statordb.storage.records import Record
 
 _PAGE_BACKUPS_MAX = 100
 
@@ -70,17 +71,14 @@ async def create_backup(call: Call, request: CreateBackupRequest) -> bytes:
         space=new_spaces(catalog.version)[0],
     )
 
-    def start(_records: list[Record | None], staged: Staged) -> TakeBackup:
-        picture = picture_of(table, table.space, backup.space)
-        job = TakeBackup(backup.key, stage_start(staged, catalog, table, picture, None))
+    def prepare(staged: Staged) -> TakeBackup:
         backup.stage(staged)
-        stage_job(staged, job)
-        return job
+        picture = picture_of(table, table.space, backup.space)
+        return TakeBackup(backup.key, stage_start(staged, catalog, table, picture, None))
 
-    (totals,) = await catalog.store.totals([table.space])
-    is_quick = await is_small(call, table.space)
-    job = await catalog.store.commit([], start, catalog.version)
-    return await answer(call, encode({"BackupDetails": _details(backup, totals)}), job, is_quick)
+    totals = await totals_of(call, table.space)
+    await start_job(call, prepare, is_small(totals))
+    return encode({"BackupDetails": _details(backup, totals)})
 
 
 @operation("DescribeBackup", BackupRequest)
@@ -91,20 +89,18 @@ async def describe_backup(call: Call, request: BackupRequest) -> bytes:
 
 @operation("DeleteBackup", BackupRequest)
 async def delete_backup(call: Call, request: BackupRequest) -> bytes:
-    backup, catalog = await existing_backup(call, request.backup_arn), call.catalog
+    backup = await existing_backup(call, request.backup_arn)
     if backup.expires_us:
         raise ValidationError(
             "Invalid Request: User is not allowed to delete the system backup with arn "
             f"{backup.arn}. It will automatically expire on {timestamp(backup.expires_us // 1000)}"
         )
     check_ready(backup)
-    if await holds_on(catalog, backup.space):
+    if await holds_on(call.catalog, backup.space):
         raise BackupInUse(f"Backup is being used to restore another table: {backup.arn}")
     description = await _description(call, backup)
     description["BackupDetails"]["BackupStatus"] = "DELETED"
-    await catalog.store.commit(
-        [], lambda _, staged: stage_removal(staged, backup.key, backup.space), catalog.version
-    )
+    await commit_change(call, lambda staged: stage_removal(staged, backup.key, backup.space))
     return encode({"BackupDescription": description})
 
 
@@ -161,12 +157,8 @@ def _details(backup: Backup, totals: Totals) -> Description:
 
 
 async def _description(call: Call, backup: Backup) -> Description:
-    (totals,) = await call.catalog.store.totals([backup.space])
-    source, table = backup.source, await describe(call, backup.source, "ACTIVE")
-    expiry = source.expiry and {
-        "TimeToLiveStatus": "ENABLED",
-        "AttributeName": source.expiry.attribute,
-    }
+    source, totals = backup.source, await totals_of(call, backup.space)
+    table = describe_empty(call, source, "ACTIVE")
     return {
         "BackupDetails": _details(backup, totals),
         "SourceTableDetails": {
@@ -180,7 +172,7 @@ async def _description(call: Call, backup: Backup) -> Description:
             LocalSecondaryIndexes=index_outlines(table, "LocalSecondaryIndexes"),
             GlobalSecondaryIndexes=index_outlines(table, "GlobalSecondaryIndexes"),
             StreamDescription=table.get("StreamSpecification"),
-            TimeToLiveDescription=expiry,
+            TimeToLiveDescription=source.expiry and describe_expiry(source),
             SSEDescription=table.get("SSEDescription"),
         ),
     }

@@ -10,14 +10,14 @@ from statordb.api.registry import operation
 from statordb.api.shapes import Shape, TableName
 from statordb.api.tables.backups.entries import Timestamp, microseconds, source_table
 from statordb.api.tables.backups.errors import ContinuousBackupsUnavailable, RecoveryUnavailable
-from statordb.api.tables.description import seconds
+from statordb.api.tables.definitions import commit_change
+from statordb.api.tables.shapes import seconds
 from statordb.engine.bodies import encode
 from statordb.engine.followers import with_log
 from statordb.engine.schema import stage_definition
 from statordb.model.errors import DynamoError
 from statordb.model.tables import Recovery, TableDefinition
 from statordb.storage.protocol import Staged
-from statordb.storage.records import Record
 
 _DAYS_MAX = 35
 
@@ -53,7 +53,7 @@ async def update_continuous_backups(call: Call, request: UpdateContinuousBackups
     days = wanted.recovery_period_in_days or (current.days if current else _DAYS_MAX)
     is_on = wanted.point_in_time_recovery_enabled
 
-    def update(_records: list[Record | None], staged: Staged) -> Recovery | None:
+    def update(staged: Staged) -> Recovery | None:
         # A longer period cannot bring back what the shorter one has let go.
         since_us = current.earliest_us(staged.now_us) if current else staged.now_us
         recovery = Recovery(since_us=since_us, days=days) if is_on else None
@@ -61,7 +61,7 @@ async def update_continuous_backups(call: Call, request: UpdateContinuousBackups
         return recovery
 
     if (is_on and days) != (current.days if current else False):
-        current = await call.catalog.store.commit([], update, call.catalog.version)
+        current = await commit_change(call, update)
     return _described(current, call.database.clock())
 
 

@@ -1,7 +1,6 @@
 """RestoreTableFromBackup and RestoreTableToPointInTime. Each makes a new table."""
 
 from collections.abc import Callable
-from typing import Literal
 
 from msgspec import convert, field, to_builtins
 from msgspec.structs import replace
@@ -12,10 +11,11 @@ from statordb.api.shapes import Name, Shape, TableName
 from statordb.api.tables.backups.entries import (
     Arn,
     Timestamp,
-    answer,
     check_filled,
     is_small,
     source_table,
+    start_job,
+    totals_of,
 )
 from statordb.api.tables.backups.errors import InvalidRestoreTime, TableAlreadyExists
 from statordb.api.tables.backups.on_demand import (
@@ -26,10 +26,12 @@ from statordb.api.tables.backups.on_demand import (
 )
 from statordb.api.tables.backups.recovery import end_of_millisecond, recovery_of, time_in_window
 from statordb.api.tables.create import CreateTableRequest, new_table
-from statordb.api.tables.description import Description, describe
+from statordb.api.tables.description import describe_empty
 from statordb.api.tables.encryption import SSESpecification
 from statordb.api.tables.quotas import check_capacity_quotas
 from statordb.api.tables.shapes import (
+    BillingMode,
+    Description,
     GlobalSecondaryIndex,
     LocalSecondaryIndex,
     OnDemandThroughput,
@@ -39,18 +41,16 @@ from statordb.api.tables.shapes import (
 from statordb.engine.backups.copies import Restore
 from statordb.engine.backups.pictures import Picture, picture_of, stage_holds, stage_start
 from statordb.engine.bodies import encode
-from statordb.engine.jobs import stage_job
 from statordb.engine.schema import stage_definition
 from statordb.model.arns import parse_table_arn, table_arn
 from statordb.model.errors import InvalidParameter, Unsupported, ValidationError
 from statordb.model.tables import IndexDefinition, Restoration, TableDefinition
 from statordb.storage.protocol import Staged
-from statordb.storage.records import Record
 
 
 class RestoreRequest(Shape, kw_only=True):
     target_table_name: Name
-    billing_mode_override: Literal["PROVISIONED", "PAY_PER_REQUEST"] | None = None
+    billing_mode_override: BillingMode | None = None
     global_secondary_index_override: list[GlobalSecondaryIndex] | None = None
     local_secondary_index_override: list[LocalSecondaryIndex] | None = None
     provisioned_throughput_override: ProvisionedThroughput | None = None
@@ -116,14 +116,13 @@ async def _restore(
     origin: Restoration,
     begin: Callable[[Staged, Picture], Picture],
 ) -> bytes:
-    catalog = call.catalog
-    table = await new_table(call, await _creation(call, request, source))
+    table = await new_table(call, _creation(call, request, source))
     if unknown := [each.name for each in table.indexes if not _has_index(source, each)]:
         raise InvalidParameter(
             f"Index {unknown[0]} does not match a secondary index that existed in the source "
             "table and cannot be created during restore"
         )
-    if namesake := await catalog.find_any(call.region, table.name):
+    if namesake := await call.catalog.find_any(call.region, table.name):
         check_filled(namesake.definition)
         raise TableAlreadyExists(f"Table already exists: {table.name}")
     table = replace(table, is_filling=True, restoration=origin)
@@ -131,27 +130,20 @@ async def _restore(
         table = replace(table, kms_key_arn=source.kms_key_arn)
     await check_capacity_quotas(call, None, table)
 
-    def start(_records: list[Record | None], staged: Staged) -> Restore:
+    def prepare(staged: Staged) -> Restore:
         picture = begin(staged, picture_of(source, space, table.space))
-        job = Restore(table.region, table.name, picture)
         stage_definition(staged, None, table)
-        stage_job(staged, job)
-        return job
+        return Restore(table.region, table.name, picture)
 
-    reply = encode({"TableDescription": await describe(call, table, "CREATING")})
-    is_quick = await is_small(call, space)
-    return await answer(
-        call, reply, await catalog.store.commit([], start, catalog.version), is_quick
-    )
+    await start_job(call, prepare, is_small(await totals_of(call, space)))
+    return encode({"TableDescription": describe_empty(call, table, "CREATING")})
 
 
-async def _creation(
-    call: Call, request: RestoreRequest, source: TableDefinition
-) -> CreateTableRequest:
+def _creation(call: Call, request: RestoreRequest, source: TableDefinition) -> CreateTableRequest:
     """Return the CreateTable that the source and the overrides add up to."""
     if request.vector_index_override:
         raise Unsupported("the parameter VectorIndexOverride")
-    described = await describe(call, source, "ACTIVE")
+    described = describe_empty(call, source, "ACTIVE")
     mode = request.billing_mode_override or ("PAY_PER_REQUEST" if source.on_demand else None)
     unfit = {"ProvisionedThroughput" if mode == "PAY_PER_REQUEST" else "OnDemandThroughput"}
     if source.on_demand:

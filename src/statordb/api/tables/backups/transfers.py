@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, json, to_builtins
 from statordb.api.call import Call
 from statordb.api.shapes import Shape, pattern
 from statordb.api.tables.backups.entries import page_of
-from statordb.api.tables.description import Description, seconds, those_set
+from statordb.api.tables.shapes import Description, seconds, those_set
 from statordb.engine.backups.ledger import Transfer
 from statordb.engine.bodies import encode_sorted
 from statordb.engine.buckets import is_plain_prefix
@@ -17,7 +17,7 @@ from statordb.model.errors import DynamoError, InvalidParameter, ValidationError
 from statordb.model.keys import digest
 from statordb.model.tables import DAY_US
 from statordb.storage.protocol import Staged
-from statordb.storage.records import body_of, seal
+from statordb.storage.records import seal
 
 T = TypeVar("T", bound=Transfer)
 
@@ -75,9 +75,8 @@ class Token(Generic[T]):
         if self._key is None:
             return None
         catalog, kind = self._call.catalog, self._kind
-        (record,) = await catalog.store.get([self._key], catalog.version, True)
-        use = json.decode(body_of(record), type=_Use) if record else None
-        entry = await kind.find(catalog, use.entry) if use else None
+        use = await catalog.read(_Use, self._key)
+        entry = await catalog.read(kind, use.entry) if use else None
         if not (use and entry):
             return None
         if entry.ended_us and entry.ended_us + _TOKEN_LIFE_US < self._call.database.clock():

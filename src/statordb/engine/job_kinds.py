@@ -1,0 +1,21 @@
+"""Every kind of stored job. This is slow to import, so a server does so at its first job."""
+
+from msgspec import json
+
+from statordb.engine.backups.copies import Restore, TakeBackup
+from statordb.engine.backups.deleted import ExpireBackup
+from statordb.engine.backups.exporting import RunExport
+from statordb.engine.backups.importing import RunImport
+from statordb.engine.expiry import Expire
+from statordb.engine.followers import TrimLog
+from statordb.engine.reclaim import Reclaim
+from statordb.engine.replicas.feeds import Feed
+from statordb.engine.replicas.sweep import SweepTombstones
+from statordb.engine.schema import Backfill
+from statordb.engine.tokens import SweepTokens
+from statordb.engine.undo_sweep import SweepUndo
+
+_OfBackups = ExpireBackup | Restore | RunExport | RunImport | TakeBackup
+_OfTables = Backfill | Expire | Feed | Reclaim | SweepTombstones | TrimLog
+
+decode_job = json.Decoder(_OfBackups | _OfTables | SweepTokens | SweepUndo).decode
