@@ -185,7 +185,7 @@ def test_setting_up_outlasts_a_failed_request(tables, fault):
 
 def test_a_stale_copy_that_meets_another_item_is_no_collision(tables):
     def delete_twin(operation):
-        if operation == "GetItem":
+        if operation == "TransactGetItems":
             tables.delete("twin", 1)
 
     tables.fill([result("t", 1)])

@@ -143,7 +143,7 @@ def test_mistakes_are_named_before_anything_is_written(world):
         with pytest.raises(ToolkitError, match=message):
             world.replicate(log, **settings)
     world.recreate(WEST, AttributeDefinitions=[{"AttributeName": "id", "AttributeType": "N"}])
-    with pytest.raises(ToolkitError, match="is id:N, not id:S"):
+    with pytest.raises(ToolkitError, match=r"is \(id: N\), not \(id: S\)"):
         world.replicate()
     world.db(WEST).delete_table(TableName=world.table)
     with pytest.raises(ToolkitError, match=f"no table {world.table} in {WEST}"):

@@ -134,8 +134,8 @@ def test_a_region_that_is_down_fills_the_backlog_and_then_catches_up():
     async def work():
         async with writer_for(region, backlog_units_max=100, never_gives_up=True) as writer:
             writer.add(write(n, "x") for n in range(100))
-            await asyncio.sleep(0.05)
-            assert not writer.has_room
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(writer.room(), 0.05)
             assert isinstance(writer.stats.trouble, NeverSent)
             region.is_down = False
 

@@ -1,21 +1,60 @@
 """The options that `migrate`, `verify` and `replicate` share."""
 
+import math
+from collections.abc import Callable
+from pathlib import Path
+
 import click
 
 from statordb.cli._shared import Command
+from statordb.toolkit.checkpoints import FOLDER
+from statordb.toolkit.client import TIMEOUT_SECONDS
 from statordb.toolkit.target import Target
+from statordb.toolkit.writer import SETTLE_SECONDS
 
-SECONDS = click.FloatRange(0, 86_400)
+Option = Callable[[Command], Command]
+
+_DAY_SECONDS = 86_400
 
 
-def sort_key_option(command: Command) -> Command:
-    option = click.option(
-        "--sort-key",
-        metavar="NAME[+NAME]",
-        help="The new sort key, or '' for none.  [default: the old one, unless --key uses it]",
+def _not_nan(_: click.Context, __: click.Parameter, given: float | None) -> float | None:
+    if given and math.isnan(given):  # It is outside no range.
+        raise click.BadParameter("Give a number of seconds.")
+    return given
+
+
+def seconds_option(flag: str, name: str, default: float | None, meaning: str) -> Option:
+    return click.option(
+        flag,
+        name,
+        type=click.FloatRange(0, _DAY_SECONDS, min_open=flag == "--timeout"),
+        callback=_not_nan,
+        default=default,
+        show_default=True,
+        metavar="S",
+        help=meaning,
     )
-    decorated: Command = option(command)
-    return decorated
+
+
+def checkpoints_option(name: str) -> Option:
+    folder = click.Path(file_okay=False, path_type=Path)
+    meaning = "Where progress is kept."
+    return click.option(
+        "--checkpoints", name, type=folder, default=FOLDER, show_default=True, help=meaning
+    )
+
+
+timeout_option = seconds_option(
+    "--timeout", "timeout_s", TIMEOUT_SECONDS, "How long to wait for the reply to a write."
+)
+settle_option = seconds_option(
+    "--settle", "settle_s", SETTLE_SECONDS, "How late an unanswered request can land."
+)
+sort_key_option: Option = click.option(
+    "--sort-key",
+    metavar="NAME[+NAME]",
+    help="The new sort key, or '' for none.  [default: the old one, unless --key uses it]",
+)
 
 
 def region_and_url(given: str, option: str = "--to") -> tuple[str, str | None]:

@@ -4,11 +4,13 @@ import functools
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TextIO
 
 import click
 
 Command = Callable[..., Any]
+
+TEXT_FILE = click.File(encoding="utf-8-sig")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 profile_option = click.option("--profile", help="A profile in the AWS SDK's settings.")
@@ -77,6 +79,14 @@ def client_options(command: Command) -> Command:
     for option in reversed(_CLIENT_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def read_text(file: TextIO, characters_max: int) -> str:
+    """Of a `TEXT_FILE`. The result has one character too many if the file is too long."""
+    try:
+        return file.read(characters_max + 1)
+    except UnicodeError:
+        raise click.ClickException(f"{file.name} is not UTF-8 text; save it as UTF-8.") from None
 
 
 def print_json(result: object) -> None:

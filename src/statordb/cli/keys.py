@@ -3,12 +3,12 @@
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
 
 from statordb.cli._locations import location_options
-from statordb.cli._shared import json_option, print_json
+from statordb.cli._shared import TEXT_FILE, json_option, print_json, read_text
 
 if TYPE_CHECKING:
     from statordb.auth.keys import AccessKey
@@ -26,12 +26,12 @@ def keys() -> None:
 @click.argument("name")
 @click.option(
     "--policy",
-    type=click.File("rb"),
+    type=TEXT_FILE,
     help="A file with an IAM policy.  [default: the key may do everything]",
 )
 @location_options
 @json_option
-def create(name: str, policy: BinaryIO | None, location: Path | str, as_json: bool) -> None:
+def create(name: str, policy: TextIO | None, location: Path | str, as_json: bool) -> None:
     """Make a key, and show its secret this once. From then on every request must be signed.
 
     \b
@@ -41,12 +41,13 @@ def create(name: str, policy: BinaryIO | None, location: Path | str, as_json: bo
     from statordb.auth.keyring import LOCK_POLL_S
     from statordb.auth.keys import add_key, new_key
     from statordb.auth.patterns import PolicyError
+    from statordb.auth.policies import POLICY_BYTES_MAX
     from statordb.storage.opener import describe, wall_clock_us
 
     try:
-        key = new_key(name, policy.read().decode("utf-8-sig") if policy else None, wall_clock_us())
-    except UnicodeError:
-        raise click.ClickException("The policy is not UTF-8 text; save it as UTF-8.") from None
+        key = new_key(
+            name, read_text(policy, POLICY_BYTES_MAX) if policy else None, wall_clock_us()
+        )
     except PolicyError as error:
         raise click.ClickException(f"The policy is refused: {error}.") from error
     except ValueError as error:

@@ -2,19 +2,23 @@
 
 import time
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import click
 
 from statordb.cli._files import collect_garbage_seldom, counted, pace_options
-from statordb.cli._moves import SECONDS, destination, sort_key_option
+from statordb.cli._moves import (
+    checkpoints_option,
+    destination,
+    seconds_option,
+    settle_option,
+    sort_key_option,
+    timeout_option,
+)
 from statordb.cli._shared import Progress, client_options, json_option, print_json
 from statordb.toolkit import migration
-from statordb.toolkit.checkpoints import FOLDER
 from statordb.toolkit.migration import Migration
 from statordb.toolkit.target import Target
-from statordb.toolkit.writer import SETTLE_SECONDS
 
 _CAUGHT_UP_SECONDS = 3.0
 
@@ -39,40 +43,15 @@ def _types(_: click.Context, __: click.Parameter, given: Iterable[str]) -> dict[
 @click.option("--to", metavar="REGION[=URL]", help="Where TARGET is.  [default: beside SOURCE]")
 @click.option("--follow", is_flag=True, help="Keep following the stream until Ctrl-C.")
 @pace_options
-@click.option(
+@seconds_option(
     "--quiet",
     "quiet_s",
-    type=SECONDS,
-    default=migration.QUIET_SECONDS,
-    show_default=True,
-    metavar="S",
-    help="How long SOURCE must go without a change before it is safe to switch.",
+    migration.QUIET_SECONDS,
+    "How long SOURCE must go without a change before it is safe to switch.",
 )
-@click.option(
-    "--settle",
-    "settle_s",
-    type=SECONDS,
-    default=SETTLE_SECONDS,
-    show_default=True,
-    metavar="S",
-    help="How late an unanswered request can land.",
-)
-@click.option(
-    "--timeout",
-    "timeout_s",
-    type=click.FloatRange(0, SECONDS.max, min_open=True),
-    default=migration.TIMEOUT_SECONDS,
-    show_default=True,
-    metavar="S",
-    help="How long to wait for a reply from TARGET.",
-)
-@click.option(
-    "--checkpoints",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=FOLDER,
-    show_default=True,
-    help="Where progress is kept.",
-)
+@settle_option
+@timeout_option
+@checkpoints_option("checkpoints")
 @json_option
 @client_options
 def migrate(

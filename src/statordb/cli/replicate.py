@@ -3,25 +3,30 @@
 import signal
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
 from statordb.cli._files import collect_garbage_seldom, counted, pace_options, read_options
-from statordb.cli._moves import region_and_url
+from statordb.cli._moves import (
+    checkpoints_option,
+    region_and_url,
+    seconds_option,
+    settle_option,
+    timeout_option,
+)
 from statordb.cli._shared import (
-    Command,
+    TEXT_FILE,
     Progress,
     json_option,
     plain_failures,
     print_json,
     profile_option,
+    read_text,
 )
 from statordb.toolkit import replication
-from statordb.toolkit.checkpoints import FOLDER
 from statordb.toolkit.replication import (
     KafkaTopic,
     RegionStatus,
@@ -30,7 +35,6 @@ from statordb.toolkit.replication import (
     SourceTable,
 )
 from statordb.toolkit.target import Target
-from statordb.toolkit.writer import SETTLE_SECONDS
 
 if TYPE_CHECKING:
     from statordb.toolkit.replication.metrics import Metrics
@@ -39,7 +43,7 @@ REJECTS_STATUS = 3
 
 _RATE_SECONDS = 5.0
 _TROUBLE_SECONDS = 1.0
-_DAY_SECONDS = 86_400
+_CONFIG_CHARACTERS_MAX = 1_000_000
 
 
 def _pairs(_: click.Context, option: click.Parameter, given: Any) -> list[tuple[str, str]]:
@@ -56,15 +60,6 @@ def _address(_: click.Context, __: click.Parameter, given: str | None) -> tuple[
     if not port.isdecimal() or int(port) > 65535:
         raise click.BadParameter("Give a port, or a host, a colon and a port.")
     return host.strip("[]") or "127.0.0.1", int(port)
-
-
-def _seconds(
-    name: str, parameter: str, default: float | None, meaning: str
-) -> Callable[[Command], Command]:
-    kind = click.FloatRange(0, _DAY_SECONDS, min_open=name == "--timeout")
-    return click.option(
-        name, parameter, type=kind, default=default, show_default=True, metavar="S", help=meaning
-    )
 
 
 @click.command()
@@ -97,17 +92,12 @@ def _seconds(
     show_default=True,
     help="Most requests at once, for each region and worker.",
 )
-@_seconds("--timeout", "timeout_s", Replication.timeout_s, "How long to wait for a reply.")
-@_seconds("--settle", "settle_s", SETTLE_SECONDS, "How late an unanswered request can land.")
-@_seconds("--give-up-after", "give_up_s", None, "Stop a region that gets nothing through so long.")
-@click.option(
-    "--checkpoints",
-    "checkpoint_folder",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=FOLDER,
-    show_default=True,
-    help="Where progress is kept.",
+@timeout_option
+@settle_option
+@seconds_option(
+    "--give-up-after", "give_up_s", None, "Stop a region that gets nothing through so long."
 )
+@checkpoints_option("checkpoint_folder")
 @click.option("--restart", is_flag=True, help="Start from the beginning of the log.")
 @click.option(
     "--rejects",
@@ -125,9 +115,7 @@ def _seconds(
     callback=_pairs,
     help="A librdkafka setting. May be repeated.",
 )
-@click.option(
-    "--kafka-config", type=click.File(encoding="utf-8-sig"), help="A file of such settings."
-)
+@click.option("--kafka-config", type=TEXT_FILE, help="A file of such settings.")
 @json_option
 @profile_option
 @plain_failures
@@ -138,7 +126,7 @@ def replicate(
     origin: str | None,
     group: str | None,
     kafka_options: list[tuple[str, str]],
-    kafka_config: Any,
+    kafka_config: TextIO | None,
     metrics: tuple[str, int] | None,
     as_json: bool,
     profile: str | None,
@@ -159,7 +147,7 @@ def replicate(
     """
     source: str | SourceTable | KafkaTopic = log
     if log.startswith("kafka://"):
-        source = _topic(log, group, {**_properties(kafka_config or ()), **dict(kafka_options)})
+        source = _topic(log, group, {**_properties(kafka_config), **dict(kafka_options)})
     elif group or kafka_options or kafka_config:
         raise click.UsageError("Kafka's options go with a LOG of kafka://BROKERS/TOPIC.")
     if log.startswith("table:"):
@@ -191,7 +179,11 @@ def _topic(log: str, group: str | None, settings: dict[str, str]) -> KafkaTopic:
     return KafkaTopic(brokers, topic, group, settings)
 
 
-def _properties(lines: Any) -> dict[str, str]:
+def _properties(file: TextIO | None) -> dict[str, str]:
+    text = read_text(file, _CONFIG_CHARACTERS_MAX) if file else ""
+    if len(text) > _CONFIG_CHARACTERS_MAX:
+        raise click.UsageError("--kafka-config is too long to be a file of settings.")
+    lines = text.split("\n")
     pairs = (line.partition("=") for line in lines if not line.lstrip().startswith("#"))
     return {name.strip(): value.strip() for name, _, value in pairs if name.strip()}
 

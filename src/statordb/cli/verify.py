@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from statordb.cli._files import collect_garbage_seldom, counted, pace_options
-from statordb.cli._moves import SECONDS, destination, sort_key_option
+from statordb.cli._moves import destination, seconds_option, sort_key_option
 from statordb.cli._shared import Progress, client_options, json_option, print_json
 from statordb.toolkit import verification
 from statordb.toolkit.rekeying import shown_key
@@ -27,15 +27,7 @@ DIFFERS_STATUS = 3
 )
 @click.option("--key", metavar="DESIGN", help="As `migrate` took it, if sharded or compound.")
 @sort_key_option
-@click.option(
-    "--lag",
-    "lag_s",
-    type=SECONDS,
-    default=verification.LAG_SECONDS,
-    show_default=True,
-    metavar="S",
-    help="How far behind a live TARGET may be.",
-)
+@seconds_option("--lag", "lag_s", verification.LAG_SECONDS, "How far behind a live TARGET may be.")
 @click.option(
     "--limit",
     type=click.IntRange(min=0),

@@ -3,7 +3,7 @@
 A key is either queued or in flight, never both. Only its newest write is sent, and the ones that it
 replaced are acknowledged with it.
 
-A batch that timed out can still land later, over a newer write. So for `settle_s` its keys are in
+A batch that timed out can still land later, over a newer write. So for a time its keys are in
 doubt. A different write to such a key is sent as usual, and then again once the doubt has run out;
 the first such write is acknowledged only then, which keeps a checkpoint from passing it.
 """
@@ -26,11 +26,10 @@ class _Doubt:
 
 
 class Backlog:
-    def __init__(self, settle_s: float) -> None:
+    def __init__(self) -> None:
         self.queue: deque[Hashable] = deque()
         self.units = 0
         """Of all that is not yet acknowledged. A unit is at most 1 KB, so this bounds memory."""
-        self._settle_s = settle_s
         self._newest: dict[Hashable, Write] = {}
         self._replaced: dict[Hashable, list[Write]] = {}
         self._doubts: dict[Hashable, _Doubt] = {}
@@ -80,11 +79,11 @@ class Backlog:
     def newest(self, key: Hashable) -> Write | None:
         return self._newest.get(key)
 
-    def doubt(self, writes: Iterable[Write], now: float, is_known: bool = True) -> None:
+    def doubt(self, writes: Iterable[Write], until: float, is_known: bool = True) -> None:
         """Unless it `is_known` to be these very writes, any value may land on their keys."""
         for write in writes:
-            doubt = self._doubts.setdefault(write.key, _Doubt(now, write.request))
-            doubt.until = max(doubt.until, now + self._settle_s)
+            doubt = self._doubts.setdefault(write.key, _Doubt(until, write.request))
+            doubt.until = max(doubt.until, until)
             if doubt.suspect != write.request or not is_known:
                 doubt.suspect = None
 

@@ -15,9 +15,9 @@ from zlib_ng.zlib_ng import crc32
 
 from statordb.toolkit.connections import Connections
 from statordb.toolkit.errors import (
+    PASSING_ERRORS,
     THROTTLING_CODES,
     ErrorReply,
-    NeverSent,
     OutcomeUnknown,
     Refused,
     Throttled,
@@ -25,10 +25,17 @@ from statordb.toolkit.errors import (
 from statordb.toolkit.retries import Retries
 from statordb.toolkit.signing import RequestSigner
 from statordb.toolkit.target import Target
+from statordb.toolkit.tasks import running
 
 T = TypeVar("T")
 
+TIMEOUT_SECONDS = 30.0
+
 _STREAMS_OPERATIONS = frozenset({"ListStreams", "DescribeStream", "GetShardIterator", "GetRecords"})
+# How streams say "throttled", and how a transaction of reads says that it met a write.
+_TRY_LATER_CODES = dict.fromkeys(_STREAMS_OPERATIONS, "LimitExceededException") | {
+    "TransactGetItems": "TransactionCanceledException"
+}
 _READS = ("Get", "BatchGet", "TransactGet", "Query", "Scan", "Describe", "List")
 
 
@@ -43,19 +50,15 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
     """`asyncio.gather`, except that a failure cancels the rest."""
-    tasks = list(map(asyncio.ensure_future, work))
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
+    async with running(work) as tasks:
+        return list(await asyncio.gather(*tasks))
 
 
 class Client:
     """Any number of tasks on one event loop may call at once."""
 
     def __init__(
-        self, target: Target, *, timeout_s: float = 30.0, retries: Retries | None = None
+        self, target: Target, *, timeout_s: float = TIMEOUT_SECONDS, retries: Retries | None = None
     ) -> None:
         self.target = target
         self.retries = retries or Retries()
@@ -95,9 +98,9 @@ class Client:
         """Try once. Raises `Throttled`, `Refused`, `NeverSent` or `OutcomeUnknown`."""
         if operation in _STREAMS_OPERATIONS:
             request = self._streams_signer.post(f"DynamoDBStreams_20120810.{operation}", body)
-            return await self._exchange(self._streams, request)
+            return await self._exchange(self._streams, request, operation)
         request = self._tables_signer.post(f"DynamoDB_20120810.{operation}", body)
-        return await self._exchange(self._tables, request)
+        return await self._exchange(self._tables, request, operation)
 
     async def get(self, path: str, /, **query: str | float) -> bytes:
         """Fetch a path such as `/_statordb/heat`. A `Refused` has the HTTP status."""
@@ -118,7 +121,7 @@ class Client:
         while True:
             try:
                 return await attempt()
-            except (Throttled, NeverSent, OutcomeUnknown) as error:
+            except PASSING_ERRORS as error:
                 is_throttled = isinstance(error, Throttled)
                 patience_s = self.retries.throttled_s if is_throttled else self.patience_s
                 left_s = started + patience_s - time.monotonic()
@@ -127,25 +130,27 @@ class Client:
             failures += 1
             await asyncio.sleep(min(left_s, self.retries.pause_s(failures)))
 
-    async def _exchange(self, connections: Connections, request: bytes) -> bytes:
+    async def _exchange(
+        self, connections: Connections, request: bytes, operation: str = ""
+    ) -> bytes:
         status, body, checksum = await connections.exchange(request)
         self.has_answered = True
         if checksum is not None and checksum != b"%d" % crc32(body):
             raise OutcomeUnknown(f"A reply from {self.target.url} was damaged on the way.")
         if status == 200:
             return body
-        error = _error_reply(status, body)
+        error = _error_reply(status, body, operation)
         if status >= 500:
             raise OutcomeUnknown(f"{self.target.url} failed: {error}") from error
         raise error
 
 
-def _error_reply(status: int, body: bytes) -> ErrorReply:
+def _error_reply(status: int, body: bytes, operation: str) -> ErrorReply:
     try:
         reply = msgspec.json.decode(body, type=dict[str, Any])
     except ValueError:
         reply = {"message": " ".join(body[:200].decode(errors="replace").split())}
     code = str(reply.get("__type", f"HTTP {status}")).rpartition("#")[2]
     message = str(reply.get("message") or reply.get("Message") or "")
-    kind = Throttled if code in THROTTLING_CODES or status == 429 else Refused
-    return kind(code, message, reply, status)
+    may_pass = code in THROTTLING_CODES or code == _TRY_LATER_CODES.get(operation) or status == 429
+    return (Throttled if may_pass else Refused)(code, message, reply, status)

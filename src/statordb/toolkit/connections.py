@@ -125,20 +125,26 @@ class _Connection(asyncio.Protocol):
         self._bytes_received = 0
         self._checksum: bytes | None = None
         self._reusable_until = 0.0
+        self._sent_at = 0.0
+        self._timer: asyncio.TimerHandle | None = None
 
     def is_fresh(self) -> bool:
         return self._loop.time() < self._reusable_until
 
-    async def exchange(self, request: bytes, timeout_s: float) -> Response:
-        self._waiter = self._loop.create_future()
-        self._bytes_received = 0
-        timer = self._loop.call_later(timeout_s, self._fail, f"no reply in {timeout_s:g} s")
-        try:
-            self.transport.write(request)
-            return await self._waiter
-        finally:
-            timer.cancel()
-            self._waiter = None
+    def exchange(self, request: bytes, timeout_s: float) -> asyncio.Future[Response]:
+        self._waiter = waiter = self._loop.create_future()
+        self._bytes_received, self._sent_at = 0, self._loop.time()
+        self._timer = self._timer or self._loop.call_later(timeout_s, self._check_time, timeout_s)
+        self.transport.write(request)
+        return waiter
+
+    def _check_time(self, timeout_s: float) -> None:
+        """One timer serves request after request, since each new one costs as much as signing."""
+        self._timer = None
+        if (left_s := self._sent_at + timeout_s - self._loop.time()) > 0:
+            self._timer = self._loop.call_later(left_s, self._check_time, timeout_s)
+        else:
+            self._fail(f"no reply in {timeout_s:g} s")
 
     def _fail(self, reason: str) -> None:
         self._reusable_until = 0.0
@@ -150,6 +156,8 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._fail("the connection was closed")
+        if self._timer:
+            self._timer.cancel()
 
     def data_received(self, data: bytes) -> None:
         self._bytes_received += len(data)
@@ -178,6 +186,7 @@ class _Connection(asyncio.Protocol):
             if self._parser.should_keep_alive():
                 self._reusable_until = self._loop.time() + _IDLE_SECONDS_MAX
             self._waiter.set_result(response)
+            self._waiter = None
 
 
 class _TunnelOpening(_Connection):

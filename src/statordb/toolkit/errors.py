@@ -44,6 +44,10 @@ class Refused(ErrorReply):
     """The same request would be refused again."""
 
 
+PASSING_ERRORS = (NeverSent, OutcomeUnknown, Throttled)
+"""Those that another try may not meet."""
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import a module that only an extra installs, or say which extra `purpose` needs."""
     try:

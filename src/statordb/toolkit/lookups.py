@@ -2,18 +2,14 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from itertools import count
 
 import msgspec
 
 from statordb.model.values import Item, check_item
 from statordb.toolkit.client import Client
-from statordb.toolkit.errors import Refused
 from statordb.toolkit.tables import Table
 
 BATCH_GETS = 100
-
-_CONFLICTS_MAX = 20
 
 encode_sorted = msgspec.json.Encoder(order="sorted").encode
 """Equal canonical items, or keys, give equal bytes."""
@@ -41,13 +37,5 @@ async def get_many(client: Client, table: Table, keys: Iterable[bytes]) -> dict[
 async def get_together(client: Client, table: str, keys: Sequence[Item]) -> list[Item | None]:
     """Return the items as they all were at one moment."""
     gets = [{"Get": {"TableName": table, "Key": key}} for key in keys]
-    conflicts = count(1)
-    while True:
-        try:
-            reply = await client.call("TransactGetItems", TransactItems=gets)
-            return [each.get("Item") if each else None for each in reply["Responses"]]
-        except Refused as refusal:
-            failures = next(conflicts)
-            if refusal.code != "TransactionCanceledException" or failures > _CONFLICTS_MAX:
-                raise
-        await asyncio.sleep(client.retries.pause_s(failures))
+    reply = await client.call("TransactGetItems", TransactItems=gets)
+    return [each.get("Item") if each else None for each in reply["Responses"]]

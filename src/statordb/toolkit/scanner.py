@@ -18,6 +18,7 @@ from statordb.model.values import Item
 from statordb.toolkit.client import Client
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.pacing import Pace, Pacer
+from statordb.toolkit.tasks import running
 
 SEGMENTS = 16
 """Separate jobs split a table without overlap only if all of them use the same number."""
@@ -83,13 +84,8 @@ async def scan(
     No more than `in_flight_max` pages, of about 1 MB each, are read ahead.
     """
     scanner = _Scanner(client, request, position or ScanPosition.start(), pace)
-    tasks = [asyncio.create_task(scanner.work()) for _ in range(in_flight_max)]
-    try:
+    async with running(scanner.work() for _ in range(in_flight_max)):
         yield scanner.pages()
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 class _Scanner:

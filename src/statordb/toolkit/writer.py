@@ -18,7 +18,7 @@ import msgspec
 from statordb.toolkit.backlog import Backlog
 from statordb.toolkit.client import Client
 from statordb.toolkit.errors import (
-    NeverSent,
+    PASSING_ERRORS,
     OutcomeUnknown,
     Refused,
     RequestError,
@@ -26,6 +26,7 @@ from statordb.toolkit.errors import (
     ToolkitError,
 )
 from statordb.toolkit.pacing import Pace, Pacer
+from statordb.toolkit.tasks import cancel_all
 from statordb.toolkit.writes import Write, WriteMaker
 
 BATCH_WRITES = 25
@@ -49,7 +50,6 @@ class WriterStats:
     acknowledged: int = 0
     """Writes that have landed, or were replaced by one that has."""
     rejected: int = 0
-    requests: int = 0
     retried: int = 0
     """Writes that were put back, for any reason."""
     throttled: int = 0
@@ -97,8 +97,8 @@ class BulkWriter:
         self._in_flight_max = in_flight_max
         self._backlog_units_max = backlog_units_max
         self._never_gives_up = never_gives_up
-        self._sweep_s = min(1.0, settle_s / 4)
-        self._backlog = Backlog(settle_s)
+        self._settle_s = settle_s
+        self._backlog = Backlog()
         asks = b'"ReturnConsumedCapacity":"INDEXES",' if pace.units_per_s else b""
         self._head = b'{%b"RequestItems":{%b:[' % (asks, msgspec.json.encode(table))
         self._window = float(min(_FIRST_WINDOW, in_flight_max))
@@ -120,14 +120,7 @@ class BulkWriter:
             if failure is None:
                 await self.flush()
         finally:
-            tasks = [*self._chores, *self._in_flight]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-
-    @property
-    def has_room(self) -> bool:
-        return self._backlog.units < self._backlog_units_max
+            await cancel_all([*self._chores, *self._in_flight])
 
     @property
     def unsettled_s(self) -> float:
@@ -169,7 +162,8 @@ class BulkWriter:
             if len(backlog.queue) < count and self._in_flight:
                 with suppress(TimeoutError):
                     await self._linger(count)
-            batch = backlog.take(count)
+            if not (batch := backlog.take(count)):
+                continue
             if pacer.is_limited:
                 units = sum(write.units for write in batch)
                 units_each = units / len(batch)
@@ -186,7 +180,7 @@ class BulkWriter:
 
     async def _sweep(self) -> None:
         while True:
-            await asyncio.sleep(max(self._sweep_s, _LINGER_SECONDS))
+            await asyncio.sleep(max(min(1.0, self._settle_s / 4), _LINGER_SECONDS))
             self._backlog.end_doubts(time.monotonic())
             self._may_send.set()
 
@@ -199,15 +193,26 @@ class BulkWriter:
 
     async def _deliver(self, batch: list[Write]) -> None:
         """A batch keeps its place in the window while it backs off, which slows the whole."""
-        if left := await self._try(batch):
-            self.stats.retried += len(left)
-            await asyncio.sleep(self._client.retries.pause_s(self._failures))
-            self._backlog.put_back(left)
+        while not (left := await self._try(batch)):
+            if not self._has_next_batch():
+                return
+            # Going straight on spares a task, which is much of what a small request costs.
+            batch = self._backlog.take(self._batch_writes)
+            self._may_send.set()
+            self._progressed.set()
+        self.stats.retried += len(left)
+        await asyncio.sleep(self._client.retries.pause_s(self._failures))
+        self._backlog.put_back(left)
+
+    def _has_next_batch(self) -> bool:
+        is_free = (
+            not (self._fatal or self._pacer.is_limited) and len(self._in_flight) <= self._window
+        )
+        return is_free and len(self._backlog.queue) >= self._batch_writes
 
     async def _try(self, batch: list[Write]) -> list[Write]:
         """Return the writes that must be sent again."""
         sent_at = time.monotonic()
-        self.stats.requests += 1
         try:
             left = await self._send(batch)
         except Refused as refusal:
@@ -216,7 +221,7 @@ class BulkWriter:
             if refusal.code not in _PASSING_CONFLICTS:
                 raise
             return self._failed(batch, refusal)
-        except (Throttled, NeverSent, OutcomeUnknown) as error:
+        except PASSING_ERRORS as error:
             return self._failed(batch, error)
         if len(left) == len(batch):
             return self._failed(batch, Throttled("UnprocessedItems", "Nothing was written", {}))
@@ -272,7 +277,7 @@ class BulkWriter:
         now = time.monotonic()
         patience_s = self._client.patience_s
         if isinstance(error, OutcomeUnknown):
-            self._backlog.doubt(batch, now)
+            self._backlog.doubt(batch, now + self._settle_s)
         elif isinstance(error, Throttled):
             self.stats.throttled += len(batch)
             patience_s = self._client.retries.throttled_s

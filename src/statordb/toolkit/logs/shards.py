@@ -128,14 +128,9 @@ class ShardReader:
             raise
 
     async def _ask(self, operation: str, request: dict[str, str]) -> bytes:
-        failures = 0
-        while True:
-            try:
-                return await self._client.call_raw(operation, msgspec.json.encode(request))
-            except Refused as refusal:
-                if refusal.code in ("TrimmedDataAccessException", "ResourceNotFoundException"):
-                    raise StreamLost(self._shard["StreamArn"]) from refusal
-                if refusal.code != "LimitExceededException":  # How streams say "throttled".
-                    raise
-            failures += 1
-            await asyncio.sleep(self._client.retries.pause_s(failures))
+        try:
+            return await self._client.call_raw(operation, msgspec.json.encode(request))
+        except Refused as refusal:
+            if refusal.code in ("TrimmedDataAccessException", "ResourceNotFoundException"):
+                raise StreamLost(self._shard["StreamArn"]) from refusal
+            raise

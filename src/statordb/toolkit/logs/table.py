@@ -11,7 +11,7 @@ back to an earlier value for a moment, and ends at its last.
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +29,9 @@ from statordb.toolkit.scanner import ScanPosition, scan
 from statordb.toolkit.tables import Table, describe_table
 from statordb.toolkit.target import Target
 
-_RETENTION_SECONDS = 24 * 3600
+NEW_IMAGE_VIEWS = ("NEW_IMAGE", "NEW_AND_OLD_IMAGES")
+RETENTION_HOURS = 24
+
 _POLL_SECONDS = 0.25
 _SHARDS_AT_ONCE = 16
 
@@ -57,12 +59,11 @@ def is_copying(position: Any) -> bool:
     return position is None or position["copy"] is not None
 
 
-def stream_of(table: Table, views: Iterable[str] = ("NEW_IMAGE", "NEW_AND_OLD_IMAGES")) -> str:
-    """Return the ARN of the table's stream, which must have one of these views."""
-    stream = table.description.get("StreamSpecification", {})
-    if not stream.get("StreamEnabled") or stream["StreamViewType"] not in views:
+def stream_of(table: Table) -> str:
+    """Return the ARN of the table's stream, which must have new images."""
+    if table.stream_view not in NEW_IMAGE_VIEWS:
         raise ToolkitError(
-            f"{table.name} needs a stream of {' or '.join(views)}, so that changes made "
+            f"{table.name} needs a stream of {' or '.join(NEW_IMAGE_VIEWS)}, so that changes made "
             "during the copy are not lost: enable one with UpdateTable."
         )
     return str(table.description["LatestStreamArn"])
@@ -112,7 +113,7 @@ class TableLog:
         times: dict[str, float] = {}
         must_list = True
         while True:
-            if time.time() - place.as_of > _RETENTION_SECONDS:
+            if time.time() - place.as_of > 3600 * RETENTION_HOURS:
                 raise StreamLost(place.stream_arn)
             if must_list:
                 must_list = not await self._begin_shards(client, place)

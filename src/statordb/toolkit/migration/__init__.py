@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from statordb.toolkit.checkpoints import FOLDER, Checkpoints
-from statordb.toolkit.client import Client, run
+from statordb.toolkit.client import TIMEOUT_SECONDS, Client, run
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.logs.table import TableLog, is_copying
 from statordb.toolkit.migration import preparation
 from statordb.toolkit.migration.guard import Collision
-from statordb.toolkit.migration.job import CHECKPOINT, Job, Migration, Saved, Settings
+from statordb.toolkit.migration.job import CHECKPOINT, Job, Migration, Saved
 from statordb.toolkit.pacing import Pace
 from statordb.toolkit.rekeying import NewKey, Rekeying
 from statordb.toolkit.tables import (
@@ -26,10 +26,9 @@ from statordb.toolkit.tables import (
 from statordb.toolkit.target import Target
 from statordb.toolkit.writer import SETTLE_SECONDS
 
-__all__ = ["QUIET_SECONDS", "TIMEOUT_SECONDS", "Collision", "Migration", "migrate"]
+__all__ = ["QUIET_SECONDS", "Collision", "Migration", "migrate"]
 
 QUIET_SECONDS = 5.0
-TIMEOUT_SECONDS = 30.0
 
 _SOURCE_SHARE = 0.5
 
@@ -87,7 +86,7 @@ def migrate(
                 if saved.position is None:
                     await preparation.check_empty(writer, new)
                     await preparation.mention_expiry(reader, old, on_notice)
-                    if not preparation.has_stream(old):
+                    if not old.stream_view:
                         await preparation.enable_stream(reader, old, on_notice)
                 elif saved.design != design:
                     raise ToolkitError(f"{new.name} was begun with the key {saved.design[0]}.")
@@ -98,13 +97,22 @@ def migrate(
                     on_notice(f"Copying with half the read units of {table}; --share sets that.")
                 if saved.position is None:
                     preparation.check_duration(old, reads, writes)
-                state = Migration(table, new.name, new.keys, new_key.can_collide)
-                settings = Settings(follow, quiet_s, settle_s, on_progress)
-                pace = Pace(None, writes.units_per_s)
-                job = Job((reader, writer), new_key, rekeying, new, state, pace, settings)
+                job = Job(
+                    source=reader,
+                    target=writer,
+                    table=new,
+                    rekeying=rekeying,
+                    can_move=new_key.can_move,
+                    state=Migration(table, new.name, new.keys, new_key.can_collide),
+                    pace=Pace(None, writes.units_per_s),
+                    follow=follow,
+                    quiet_s=quiet_s,
+                    settle_s=settle_s,
+                    on_progress=on_progress,
+                )
                 log = TableLog(source, table, follow=True, pace=reads)
                 await job.run(log.read(saved.position), folder, saved)
-                return state
+                return job.state
 
     result = run(work())
     result.seconds = time.monotonic() - started

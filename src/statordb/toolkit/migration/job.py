@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from copy import copy
 from dataclasses import dataclass
 from itertools import count
@@ -21,8 +21,9 @@ from statordb.toolkit.logs.table import Change, is_copying
 from statordb.toolkit.migration.guard import GuardedWriter
 from statordb.toolkit.pacing import Pace
 from statordb.toolkit.reading import Record
-from statordb.toolkit.rekeying import NewKey, Rekeying, Unplaceable, shown_key
+from statordb.toolkit.rekeying import Rekeying, Unplaceable, shown_key
 from statordb.toolkit.tables import Table, describe_table
+from statordb.toolkit.tasks import wait_at_most
 from statordb.toolkit.writer import BulkWriter
 from statordb.toolkit.writes import Write, WriteMaker
 
@@ -66,51 +67,45 @@ class _Place(NamedTuple):
     changes: int
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(kw_only=True)
+class Job:
+    source: Client
+    target: Client
+    table: Table
+    """The target's."""
+    rekeying: Rekeying
+    can_move: bool
+    state: Migration
+    pace: Pace
     follow: bool
     quiet_s: float
     settle_s: float
     on_progress: Callable[[Migration], None]
 
-
-class Job:
-    def __init__(
-        self,
-        clients: tuple[Client, Client],
-        new_key: NewKey,
-        rekeying: Rekeying,
-        table: Table,
-        state: Migration,
-        pace: Pace,
-        settings: Settings,
-    ) -> None:
-        self._source, self._target = clients
-        target = self._target
-        self._rekeying, self._can_move = rekeying, new_key.can_move
-        self._table, self._state, self._settings = table, state, settings
+    def __post_init__(self) -> None:
         self._serials = count()
         options: dict[str, Any] = {
             "on_written": self._acknowledge,
             "on_rejected": self._reject,
-            "pace": pace,
-            "settle_s": settings.settle_s,
+            "pace": self.pace,
+            "settle_s": self.settle_s,
         }
-        if state.conditional:
-            source = self._source, state.source
-            guarded = GuardedWriter(target, state.target, rekeying, source, **options)
-            self._writer: BulkWriter = guarded
-            self._put, self._delete = guarded.writes.put, guarded.writes.delete
+        self._maker: WriteMaker | GuardedWriter
+        self._writer: BulkWriter
+        name, source = self.table.name, (self.source, self.state.source)
+        if self.state.conditional:
+            self._writer = self._maker = GuardedWriter(
+                self.target, name, self.rekeying, source, **options
+            )
         else:
-            self._writer = BulkWriter(target, state.target, rekeying.keys, **options)
-            maker = WriteMaker(rekeying.keys)
-            self._put, self._delete = maker.put, maker.delete
+            self._writer = BulkWriter(self.target, name, self.rekeying.keys, **options)
+            self._maker = WriteMaker(self.rekeying.keys)
 
     async def run(
         self, chunks: AsyncGenerator[Chunk, None], checkpoints: Checkpoints, saved: Saved
     ) -> None:
         self._saved, self._checkpoints = saved, checkpoints
-        settle_s = self._settings.settle_s
+        settle_s = self.settle_s
         self._settled_at = time.time() + settle_s if saved.settled_at is None else saved.settled_at
         saved.settled_at = None
         # The place in the stream is on disk before the first write, so any kill can be resumed.
@@ -133,7 +128,7 @@ class Job:
     async def _carry(
         self, chunks: AsyncGenerator[Chunk, None], reporter: asyncio.Task[None]
     ) -> None:
-        state, settings = self._state, self._settings
+        state = self.state
         is_copy = is_copying(self._saved.position)
         changed_at = time.time()
         async for chunk in chunks:
@@ -148,7 +143,7 @@ class Job:
             if chunk.records and not is_copy:
                 changed_at = time.time()
             is_copy = is_copying(chunk.position)
-            is_quiet = chunk.is_caught_up and (chunk.as_of or 0) >= changed_at + settings.quiet_s
+            is_quiet = chunk.is_caught_up and (chunk.as_of or 0) >= changed_at + self.quiet_s
             if is_copy:
                 state.phase = "copying"
             elif not is_quiet or (self._receipts.pending and not self._writer.unsettled_s):
@@ -158,13 +153,14 @@ class Job:
             elif state.phase != "safe":
                 await self._check_target()
                 state.phase = "safe"
-            settings.on_progress(state)
-            if state.phase == "safe" and not settings.follow:
+            self._advance()
+            self.on_progress(state)
+            if state.phase == "safe" and not self.follow:
                 return
 
     async def _check_target(self) -> None:
-        now = await describe_table(self._target, self._table.name)
-        if now.identity != self._table.identity:
+        now = await describe_table(self.target, self.table.name)
+        if now.identity != self.table.identity:
             raise ToolkitError(f"{now.name} was deleted and created again during the migration.")
 
     async def _add(self, chunk: Chunk, is_copy: bool) -> None:
@@ -173,12 +169,11 @@ class Job:
         for record in chunk.records:
             assert isinstance(record, Record)
             if isinstance(record, Change) and (left := self._place_left(record)):
-                writes.append(self._delete(left, serial))
+                writes.append(self._maker.delete(left, serial))
             if not record.is_delete:
                 try:
-                    writes.append(
-                        self._put(*self._rekeying.place(record.item, record.size), serial)
-                    )
+                    item, size = self.rekeying.place(record.item, record.size)
+                    writes.append(self._maker.put(item, size, serial))
                 except Unplaceable:
                     await self._stop_if_still_unplaceable(record.item)
         _, as_of, copied, changes = self._receipts.head
@@ -189,54 +184,51 @@ class Job:
         after = _Place(chunk.position, chunk.as_of or as_of, copied, changes)
         self._receipts.expect(serial, chunk.source, len(writes), after)
         self._writer.add(writes)
-        self._advance()
 
     def _place_left(self, change: Change) -> Item | None:
         """If a change takes an item from a new key, return that key together with the old one."""
-        before = change.old if self._can_move else change.item if change.is_delete else None
-        if before is None or (key := self._rekeying.key_of(before)) is None:
+        before = change.old if self.can_move else change.item if change.is_delete else None
+        if before is None or (key := self.rekeying.key_of(before)) is None:
             return None
-        if not change.is_delete and key == self._rekeying.key_of(change.item):
+        if not change.is_delete and key == self.rekeying.key_of(change.item):
             return None
-        return key | self._rekeying.old_key_of(before)
+        return key | self.rekeying.old_key_of(before)
 
     async def _stop_if_still_unplaceable(self, item: Item) -> None:
         """A version that has since been mended is passed over, or no run could get beyond it."""
-        key = self._rekeying.old_key_of(item)
-        reply = await self._source.call(
-            "GetItem", TableName=self._state.source, Key=key, ConsistentRead=True
+        key = self.rekeying.old_key_of(item)
+        reply = await self.source.call(
+            "GetItem", TableName=self.state.source, Key=key, ConsistentRead=True
         )
         try:
             if current := reply.get("Item"):
-                self._rekeying.place(current, item_size(current))
+                self.rekeying.place(current, item_size(current))
         except Unplaceable as reason:
             raise ToolkitError(
-                f"The item {shown_key(key)} cannot go into {self._state.target}, since {reason}: "
+                f"The item {shown_key(key)} cannot go into {self.state.target}, since {reason}: "
                 "change or delete it in the source and run this again."
             ) from None
 
     def _reject(self, _: int, reason: str) -> None:
-        raise ToolkitError(f"{self._state.target} refused an item: {reason.rstrip('.')}.")
+        raise ToolkitError(f"{self.state.target} refused an item: {reason.rstrip('.')}.")
 
     def _acknowledge(self, serials: list[int]) -> None:
         for serial in serials:
             self._receipts.acknowledge(serial)
-        self._advance()
 
     def _advance(self) -> None:
-        saved, state, place = self._saved, self._state, self._receipts.acknowledged
+        saved, state, place = self._saved, self.state, self._receipts.acknowledged
         saved.position, state.complete_as_of, saved.copied, saved.changes = place
         state.copied, state.changes = saved.copied, saved.changes
+        stats = self._writer.stats
+        state.retried, state.trouble = stats.retried, str(stats.trouble) if stats.trouble else None
 
     async def _report_until(self, ending: asyncio.Event) -> None:
         """Never cancelled, since a save that went on in its thread could replace the last one."""
         while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(ending.wait(), _SAVE_SECONDS)
-            stats = self._writer.stats
-            self._state.retried = stats.retried
-            self._state.trouble = str(stats.trouble) if stats.trouble else None
+            await wait_at_most(_SAVE_SECONDS, ending)
+            self._advance()
             if ending.is_set():
                 return
-            self._settings.on_progress(self._state)
+            self.on_progress(self.state)
             await asyncio.to_thread(self._checkpoints.save, CHECKPOINT, copy(self._saved))

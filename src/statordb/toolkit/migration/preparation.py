@@ -11,6 +11,7 @@ from statordb.model.tables import KEY_TYPES
 from statordb.model.values import type_of
 from statordb.toolkit.client import Client
 from statordb.toolkit.errors import Refused, ToolkitError
+from statordb.toolkit.logs.table import NEW_IMAGE_VIEWS, RETENTION_HOURS
 from statordb.toolkit.pacing import Pace
 from statordb.toolkit.rekeying import NewKey
 from statordb.toolkit.tables import Table, describe_table
@@ -18,18 +19,12 @@ from statordb.toolkit.tables import Table, describe_table
 _BOTH_IMAGES = "NEW_AND_OLD_IMAGES"
 _ITEMS_SAMPLED = 200
 _LOOK_SECONDS = 0.5
-_STREAM_HOURS = 24
-
-
-def has_stream(table: Table) -> bool:
-    return bool(table.description.get("StreamSpecification", {}).get("StreamEnabled"))
 
 
 def check_stream(source: Table, needs_old_images: bool) -> None:
     """Others may be reading a stream that is already there, so it is never replaced."""
-    views = (_BOTH_IMAGES,) if needs_old_images else ("NEW_IMAGE", _BOTH_IMAGES)
-    stream = source.description.get("StreamSpecification", {})
-    if has_stream(source) and (view := stream["StreamViewType"]) not in views:
+    views = (_BOTH_IMAGES,) if needs_old_images else NEW_IMAGE_VIEWS
+    if (view := source.stream_view) and view not in views:
         raise ToolkitError(
             f"The stream of {source.name} is {view}, and this key needs {' or '.join(views)}: "
             "turn it off once nothing else needs it, and run this again."
@@ -43,11 +38,11 @@ async def enable_stream(client: Client, source: Table, notify: Callable[[str], N
         await client.call_raw("UpdateTable", request, repeatable=True)
     except Refused:
         # A repeat is refused if the first try got through.
-        if not has_stream(source := await describe_table(client, source.name)):
+        if not (source := await describe_table(client, source.name)).stream_view:
             raise
         check_stream(source, needs_old_images=True)
     notify(f"Turned on the stream of {source.name}, so that no write is missed. It stays on.")
-    while not has_stream(await describe_table(client, source.name)):
+    while not (await describe_table(client, source.name)).stream_view:
         await asyncio.sleep(_LOOK_SECONDS)
 
 
@@ -93,10 +88,10 @@ def check_duration(source: Table, reads: Pace, writes: Pace) -> None:
     units = read_units(source.description.get("TableSizeBytes", 0), consistent=True)
     needs = (items, reads.items_per_s), (units, reads.units_per_s), (items, writes.units_per_s)
     hours = max((amount / rate / 3600 for amount, rate in needs if rate), default=0)
-    if hours > _STREAM_HOURS:
+    if hours > RETENTION_HOURS:
         raise ToolkitError(
             f"At this pace the copy takes {hours:,.0f} hours, and a stream keeps changes for "
-            f"{_STREAM_HOURS}: raise --rate, --share or the tables' units."
+            f"{RETENTION_HOURS}: raise --rate, --share or the tables' units."
         )
 
 

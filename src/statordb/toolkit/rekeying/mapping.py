@@ -37,6 +37,7 @@ class Rekeying:
         # The sort key comes first, since a shard is worked out from it.
         self._made_keys = _made(table_keys[::-1])
         self._made = self._made_keys + _made(new_key.index_keys if new_key else ())
+        self.keeps_key = source.typed_keys == target.typed_keys and not self._made_keys
         self._rules = _rules(target)
         self._key_rules = [rule for rule in self._rules if rule[0] in self.keys]
         self._old_key_rules = _rules(source)[: len(self.old_keys)]
@@ -62,7 +63,10 @@ class Rekeying:
             self._check(item, self._key_rules)
         except Unplaceable:
             return None
-        return {name: item[name] for name in self.keys}
+        return self.key_in(item)
+
+    def key_in(self, placed: Item) -> Item:
+        return {name: placed[name] for name in self.keys}
 
     def old_key_of(self, item: Item) -> Item:
         return {name: item[name] for name in self.old_keys}
@@ -111,14 +115,10 @@ def _made(keys: Sequence[Key]) -> list[tuple[str, Key]]:
 
 def _rules(table: Table) -> list[tuple[str, str, int]]:
     """The name, type and greatest size of each key of the table, and then of its indexes."""
-    described, types = table.description, table.types
-    indexes = (
-        *described.get("GlobalSecondaryIndexes", ()),
-        *described.get("LocalSecondaryIndexes", ()),
-    )
+    types = table.types
     rules = (
         (key["AttributeName"], types[key["AttributeName"]], _KEY_BYTES_MAX[key["KeyType"]])
-        for each in (described, *indexes)
+        for each in (table.description, *table.indexes)
         for key in each["KeySchema"]
     )
     return list(dict.fromkeys(rules))

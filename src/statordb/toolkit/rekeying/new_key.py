@@ -7,7 +7,7 @@ from typing import Self
 
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.plan.designs import Design, Key
-from statordb.toolkit.tables import Json, Table
+from statordb.toolkit.tables import Json, Table, attribute_definitions, key_schema
 
 
 def attribute_of(key: Key) -> str:
@@ -99,7 +99,7 @@ class NewKey:
                 title += "_"
             taken.add(title)
             projected = {"ProjectionType": projection}
-            return {"IndexName": title, "KeySchema": _schema(names), "Projection": projected}
+            return {"IndexName": title, "KeySchema": key_schema(names), "Projection": projected}
 
         for key in self.index_keys:
             # An index on the old partition key answers the old queries, in the old order.
@@ -110,19 +110,11 @@ class NewKey:
         local_indexes += [index(sort, [keys[0], sort]) for sort in self.design.local_indexes]
         if units := request.get("ProvisionedThroughput"):
             global_indexes = [{"ProvisionedThroughput": units, **each} for each in global_indexes]
-        declared = {**self.source.types, **types}
         request |= {
             "TableName": name,
-            "KeySchema": _schema(keys),
+            "KeySchema": key_schema(keys),
             "GlobalSecondaryIndexes": global_indexes,
             "LocalSecondaryIndexes": local_indexes,
-            "AttributeDefinitions": [
-                {"AttributeName": each, "AttributeType": kind} for each, kind in declared.items()
-            ],
+            "AttributeDefinitions": attribute_definitions({**self.source.types, **types}.items()),
         }
         return Table(request).definition()
-
-
-def _schema(names: list[str]) -> list[Json]:
-    roles = zip(names, ("HASH", "RANGE"), strict=False)
-    return [{"AttributeName": name, "KeyType": role} for name, role in roles]

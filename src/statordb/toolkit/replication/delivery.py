@@ -3,16 +3,15 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from statordb.toolkit.checkpoints import short_digest
 from statordb.toolkit.client import Client
 from statordb.toolkit.logs.receipts import Receipts
-from statordb.toolkit.pacing import Pace
-from statordb.toolkit.replication.newest import ConditionalWriter, Deletions
+from statordb.toolkit.replication.newest import NewestWriter, sift
 from statordb.toolkit.replication.parcels import LINE_BITS, Parcel
-from statordb.toolkit.replication.rejects import Reject
+from statordb.toolkit.replication.rejects import Reject, Rejects
 from statordb.toolkit.replication.settings import Replication
 from statordb.toolkit.replication.writers import RegionWriter
 from statordb.toolkit.tables import Table
@@ -31,6 +30,10 @@ class Inheritance:
     """Until then, so may the log's next `replayed_units` get their own."""
     replayed_units: float = 0
 
+    def forget_order(self) -> None:
+        """The writes to come are not those that the earlier run had reached."""
+        self.unknown_until = self.until
+
     @property
     def until(self) -> float:
         return max(self.unknown_until, self.replayed_until if self.replayed_units > 0 else 0)
@@ -48,25 +51,18 @@ class Place:
 class Delivery(Receipts[Place]):
     """One attempt at one region, which lasts as long as its writer and the table."""
 
-    def __init__(
-        self,
-        job: Replication,
-        client: Client,
-        table: Table,
-        pace: Pace,
-        deletions: Deletions | None,
-        on_reject: Callable[[Reject], None],
-    ) -> None:
+    def __init__(self, job: Replication, client: Client, table: Table, rejects: Rejects) -> None:
         super().__init__(Place(None))
-        self.writer = (ConditionalWriter if job.newest_by else RegionWriter)(
+        self.writer = (NewestWriter if job.newest_by else RegionWriter)(
             client,
             table.name,
             table.keys,
-            on_refused=self._refused,
+            on_rejected=self._refused,
             on_written=self._written,
-            pace=pace,
+            pace=job.pace_of_each_worker(table),
             in_flight_max=job.in_flight_max,
             settle_s=job.settle_s,
+            never_gives_up=True,
         )
         self.inherited = Inheritance()
         self.is_caught_up = False
@@ -74,8 +70,11 @@ class Delivery(Receipts[Place]):
         self.outdone = 0
         """Writes that were not sent, because a newer delete was known."""
         self._region = client.target.region
-        self._deletions = deletions
-        self._on_reject = on_reject
+        self._rejects = rejects
+        self._deletions = None
+        if job.newest_by and not job.tombstone:
+            name = short_digest(f"{self._region} {table.identity}".encode())
+            self._deletions = job.checkpoint_folder / f"deletions-{name}.sqlite"
         self._distrusted_units = 0
 
     @property
@@ -94,11 +93,11 @@ class Delivery(Receipts[Place]):
         chunk, before = parcel.chunk, self.head
         writes = parcel.writes_for(self._region)
         if self._deletions and writes:
-            sifted = await asyncio.to_thread(self._deletions.sift, writes)
+            sifted = await asyncio.to_thread(sift, self._deletions, writes)
             self.outdone += len(writes) - len(sifted)
             writes = sifted
         for reject in parcel.rejects:
-            self._on_reject(reject)
+            self._rejects.add(reject)
         rejected = len(parcel.rejects) + (0 if chunk.starts_over else before.rejected)
         units, as_of = before.units + parcel.units, chunk.as_of or before.as_of
         after = Place(chunk.position, units, rejected, as_of)
@@ -117,7 +116,7 @@ class Delivery(Receipts[Place]):
 
     def _written(self, tags: list[int]) -> None:
         serial = min(tags) >> LINE_BITS
-        if serial == max(tags) >> LINE_BITS:
+        if len(tags) == 1 or serial == max(tags) >> LINE_BITS:
             self.acknowledge(serial, len(tags))
         else:
             for serial, count in Counter([tag >> LINE_BITS for tag in tags]).items():
@@ -126,7 +125,7 @@ class Delivery(Receipts[Place]):
     def _refused(self, write: Write, reason: str) -> None:
         serial, line = divmod(write.tag, 1 << LINE_BITS)
         source = self.pending[serial].source
-        self._on_reject(Reject(source, line, reason, write.request.decode(), self._region))
+        self._rejects.add(Reject(source, line, reason, write.request.decode(), self._region))
         is_after = False
         for number, pending in self.pending.items():
             pending.before.rejected += is_after

@@ -9,11 +9,11 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
-from contextlib import suppress
 from typing import Any
 
 from statordb.toolkit.logs.chunks import Log
 from statordb.toolkit.replication.parcels import Packer, Parcel
+from statordb.toolkit.tasks import cancel_all, wait_at_most
 
 _KEPT_UNITS_MAX = 32_768
 _KEPT_PARCELS_MAX = 256
@@ -71,8 +71,7 @@ class _Feed:
         self._wanted.set()
 
     async def close(self) -> None:
-        self._task.cancel()
-        await asyncio.gather(self._task, return_exceptions=True)
+        await cancel_all([self._task])
 
     async def _read(self, position: Any) -> None:
         chunks = self._log.read(position)
@@ -111,8 +110,7 @@ class _Feed:
                 return False
             leaders = [region for region, place in self.places.items() if place == self.end]
             is_idle = not all(self._is_busy[each]() for each in leaders)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), _LOOK_SECONDS)
+            await wait_at_most(_LOOK_SECONDS, self._wanted)
             if is_idle:
                 self._idling_earned_at = earned_at + (time.monotonic() - began) / _IDLE_SHARE
         return True

@@ -6,13 +6,7 @@ from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 
 from statordb.toolkit.client import Client, run
-from statordb.toolkit.errors import (
-    NeverSent,
-    OutcomeUnknown,
-    Throttled,
-    ToolkitError,
-    import_extra,
-)
+from statordb.toolkit.errors import PASSING_ERRORS, ToolkitError, import_extra
 from statordb.toolkit.logs.table import stream_of
 from statordb.toolkit.reading import STDIN, Source, find_sources
 from statordb.toolkit.replication.lanes import regroup
@@ -21,6 +15,7 @@ from statordb.toolkit.replication.settings import KafkaTopic, Replication, Share
 from statordb.toolkit.replication.status import RegionStatus, ReplicationResult, Watcher
 from statordb.toolkit.replication.worker import REPORT_SECONDS, work
 from statordb.toolkit.tables import Table, describe_table
+from statordb.toolkit.tasks import running
 
 _STRAGGLER_SECONDS = 0.5
 
@@ -35,11 +30,10 @@ def replicate(job: Replication, watcher: Watcher | None = None) -> ReplicationRe
     _check(job)
     pipe = _pipe(job)
     model = run(_model(job, watcher))
-    # A consumer group keeps its own offsets, and has any number of members.
-    is_kafka = isinstance(job.log, KafkaTopic)
     job.checkpoint_folder.mkdir(parents=True, exist_ok=True)
-    with nullcontext() if is_kafka else job.checkpoints.locked():
-        if not is_kafka:
+    # A consumer group keeps its own offsets, and has any number of members.
+    with nullcontext() if job.is_kafka else job.checkpoints.locked():
+        if not job.is_kafka:
             regroup(job)
         if job.workers == 1:
             regions = run(work(job, model, Share(), pipe, watcher))
@@ -105,7 +99,7 @@ async def _model(job: Replication, watcher: Watcher) -> Table:
                 raise ToolkitError(f"No region answers: {next(iter(troubles.values()))}")
             watcher.progress([RegionStatus(name, trouble=why) for name, why in troubles.items()])
             await asyncio.sleep(REPORT_SECONDS)
-    model = next(iter(tables.values()))
+    model = next(tables[each.region] for each in job.regions if each.region in tables)
     for region, table in tables.items():
         check_keys(table, region, model)
         table.pace("Write", job.rate, job.share)
@@ -135,25 +129,19 @@ def _check_apart(source: Table, source_region: str, table: Table, region: str) -
 
 async def _look(clients: list[Client], name: str) -> tuple[dict[str, Table], dict[str, str]]:
     """Return the tables that were found, and why the other regions gave none."""
-    looks = {
-        each.target.region: asyncio.create_task(describe_table(each, name)) for each in clients
-    }
     tables, troubles = {}, {}
-    try:
-        waiting = set(looks.values())
-        while waiting:
-            done, waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
-            if waiting and any(each.exception() is None for each in done):
-                await asyncio.wait(waiting, timeout=_STRAGGLER_SECONDS)
+
+    async def look(client: Client) -> None:
+        try:
+            tables[client.target.region] = await describe_table(client, name)
+        except PASSING_ERRORS as error:
+            troubles[client.target.region] = str(error)
+
+    async with running(map(look, clients)) as looks:
+        for soonest in asyncio.as_completed(looks):
+            await soonest
+            if tables:
                 break
-        for region, look in looks.items():
-            try:
-                if look.done():
-                    tables[region] = look.result()
-            except (NeverSent, OutcomeUnknown, Throttled) as error:
-                troubles[region] = str(error)
-    finally:
-        for look in looks.values():
-            look.cancel()
-        await asyncio.gather(*looks.values(), return_exceptions=True)
+        for done in (await asyncio.wait(looks, timeout=_STRAGGLER_SECONDS))[0]:
+            done.result()
     return tables, troubles

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -23,11 +23,11 @@ from statordb.toolkit.logs.chunks import Chunk
 from statordb.toolkit.logs.messages import record_of
 from statordb.toolkit.reading.shaping import Shaper
 from statordb.toolkit.replication.delivery import Delivery
-from statordb.toolkit.replication.lanes import LEASE_SECONDS
+from statordb.toolkit.replication.lanes import LEASE_SECONDS, Lane
 from statordb.toolkit.replication.parcels import Packer
 from statordb.toolkit.replication.region import StartAgain
-from statordb.toolkit.replication.rejects import Rejects
-from statordb.toolkit.replication.settings import KafkaTopic, Replication, Share
+from statordb.toolkit.replication.settings import KafkaTopic
+from statordb.toolkit.tasks import running
 
 T = TypeVar("T")
 
@@ -56,26 +56,14 @@ class _Note(msgspec.Struct):
     version: int = 1
 
 
-class KafkaLane:
-    can_restart = True
-
-    def __init__(
-        self,
-        job: Replication,
-        topic: KafkaTopic,
-        region: str,
-        share: Share,
-        packer: Packer,
-        rejects: Rejects,
-        notice: Callable[[str], None],
-    ) -> None:
-        self.job, self.topic, self.region = job, topic, region
-        self.packer, self.rejects, self.notice = packer, rejects, notice
-        self._counts_old_rejects = share.number == 0
-        self._member: _Member | None = None
+@dataclass
+class KafkaLane(Lane):
+    topic: KafkaTopic
+    packer: Packer
+    _member: "_Member | None" = None
 
     async def feed(self, delivery: Delivery, table_id: str) -> None:
-        if self._counts_old_rejects:
+        if self.share.number == 0:  # Only one worker counts the rejects of earlier runs.
             delivery.head.rejected = sum(
                 each.source.startswith(f"{self.topic.topic}[")
                 and each.region in (None, self.region)
@@ -92,9 +80,6 @@ class KafkaLane:
             await member.save(is_last)
             if is_last:
                 self._member = None
-
-    async def abandon(self) -> None:
-        pass
 
 
 class _Member:
@@ -148,12 +133,11 @@ class _Member:
             self._thread.shutdown()
 
     async def _call(self, function: Callable[..., T], *arguments: Any) -> T:
-        return await self._loop.run_in_executor(self._thread, partial(function, *arguments))
+        return await self._loop.run_in_executor(self._thread, function, *arguments)
 
     async def _wait_for_room(self) -> None:
         """A member that stops polling is put out of its group, so it pauses and polls on."""
-        room = asyncio.ensure_future(self._delivery.room())
-        try:
+        async with running([self._delivery.room()]) as (room,):
             await asyncio.wait([room], timeout=_PAUSE_AFTER_SECONDS)
             if not room.done():
                 while not room.done():
@@ -161,8 +145,6 @@ class _Member:
                     await self._poll()
                 await self._call(lambda: self._consumer.resume(self._consumer.assignment()))
             room.result()
-        finally:
-            room.cancel()
 
     async def _poll(self) -> None:
         asked_at = time.time()
@@ -278,10 +260,7 @@ class _Member:
             inherited.replayed_until = max(inherited.replayed_until, min(note.reach_until, latest))
             inherited.replayed_units = math.inf
             if note.table_id != self._table_id:
-                news = f"{self._lane.region} has a new {self._lane.job.table}"
-                self._loop.call_soon_threadsafe(
-                    self._lane.notice, f"{news}: filling it from the start."
-                )
+                self._loop.call_soon_threadsafe(self._lane.tell_of_new_table)
                 offset = -1
         return offset if offset >= 0 else self._span(committed.partition)[0]
 

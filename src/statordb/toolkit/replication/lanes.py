@@ -2,14 +2,14 @@
 
 import asyncio
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import replace
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any
 
 import msgspec
 
-from statordb.toolkit.checkpoints import Checkpoints
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.logs.files import earliest
 from statordb.toolkit.replication.delivery import Delivery, Inheritance, Place
@@ -24,17 +24,29 @@ SAVE_SECONDS = 0.5
 _REACH_UNITS = 16_384
 
 
-class Lane(Protocol):
-    can_restart: bool
+@dataclass
+class Lane(ABC):
+    job: Replication
+    region: str
+    share: Share
+    rejects: Rejects
+    notice: Callable[[str], None]
 
+    can_restart = True
+
+    @abstractmethod
     async def feed(self, delivery: Delivery, table_id: str) -> None:
         """Add parcels from where this table has got to, until the log ends. May be cancelled."""
 
+    @abstractmethod
     async def save(self, delivery: Delivery, is_last: bool = False) -> None:
         """Keep what has been acknowledged. After the last save nothing more is sent."""
 
-    async def abandon(self) -> None:
+    async def abandon(self) -> None:  # noqa: B027
         """The region will take no more."""
+
+    def tell_of_new_table(self) -> None:
+        self.notice(f"{self.region} has a new {self.job.table}: filling it from the start.")
 
 
 class Mark(msgspec.Struct, kw_only=True):
@@ -69,7 +81,10 @@ def regroup(job: Replication) -> None:
         before = crew.workers if crew else 0
         names = [_name(region, Share(number, before)) for number in range(before)]
         if any(marks := [checkpoints.load(name, Mark) for name in names]):
-            _spread(checkpoints, region, _merged(marks, job), job.workers)
+            mark = _merged(marks, job)
+            for number in range(job.workers):
+                checkpoints.save(_name(region, Share(number, job.workers)), mark)
+                mark.rejected = 0
         checkpoints.save(region, Crew(job.workers))
         if before != job.workers:
             for name in names:
@@ -91,46 +106,30 @@ def _merged(marks: list[Mark | None], job: Replication) -> Mark:
     )
 
 
-def _spread(checkpoints: Checkpoints, region: str, mark: Mark, workers: int) -> None:
-    for number in range(workers):
-        checkpoints.save(_name(region, Share(number, workers)), mark)
-        mark.rejected = 0
-
-
-class CheckpointedLane:
+@dataclass
+class CheckpointedLane(Lane):
     """Before it sends a write, the checkpoint on disk says that it may have."""
 
-    def __init__(
-        self,
-        job: Replication,
-        region: str,
-        share: Share,
-        feeds: Feeds,
-        rejects: Rejects,
-        notice: Callable[[str], None],
-    ) -> None:
-        self.can_restart = feeds.log.can_reread
-        self._job = job
-        self._region = region
-        self._name = _name(region, share)
-        self._feeds = feeds
-        self._rejects = rejects
-        self._notice = notice
+    feeds: Feeds
+
+    def __post_init__(self) -> None:
+        self.can_restart = self.feeds.log.can_reread
+        self._name = _name(self.region, self.share)
         self._table_id = ""
         self._allowed_units = 0
         self._saving: asyncio.Future[None] | None = None
-        self._keeps_count = rejects.had_entries
+        self._keeps_count = self.rejects.had_entries
 
     async def feed(self, delivery: Delivery, table_id: str) -> None:
         self._resume(delivery, table_id)
-        parcels = self._feeds.parcels(self._region, delivery.head.position, delivery.writer.is_busy)
+        parcels = self.feeds.parcels(self.region, delivery.head.position, delivery.writer.is_busy)
         async with aclosing(parcels):
             async for parcel in parcels:
                 for remark in parcel.chunk.remarks:
-                    self._notice(remark)
+                    self.notice(remark)
                 if parcel.chunk.detour:
-                    self._notice(parcel.chunk.detour)
-                    self._forget_order(delivery.inherited)
+                    self.notice(parcel.chunk.detour)
+                    delivery.inherited.forget_order()
                 await delivery.room()
                 if delivery.head.units + parcel.units > self._allowed_units:
                     await self._save(delivery, parcel.units + _REACH_UNITS)
@@ -141,31 +140,26 @@ class CheckpointedLane:
             await self._save(delivery, 0 if is_last else _REACH_UNITS)
 
     async def abandon(self) -> None:
-        await self._feeds.give_up(self._region)
+        await self.feeds.give_up(self.region)
 
     def _resume(self, delivery: Delivery, table_id: str) -> None:
         self._table_id, self._allowed_units = "", 0
-        mark = self._job.checkpoints.load(self._name, Mark)
+        mark = self.job.checkpoints.load(self._name, Mark)
         self._table_id = table_id
         keeps_count, self._keeps_count = self._keeps_count, True
         if mark is None:
             return
-        latest = time.time() + self._job.settle_s
+        latest = time.time() + self.job.settle_s
         unsettled, reach = min(mark.unsettled_until, latest), min(mark.reach_until, latest)
         delivery.inherited = Inheritance(unsettled, reach, mark.reach_units)
         if mark.table_id != table_id:
-            self._notice(f"{self._region} has a new {self._job.table}: filling it from the start.")
-            self._forget_order(delivery.inherited)
+            self.tell_of_new_table()
+            delivery.inherited.forget_order()
             return
-        if not self._feeds.log.repeats_itself:
-            self._forget_order(delivery.inherited)
+        if not self.feeds.log.repeats_itself:
+            delivery.inherited.forget_order()
         rejected = mark.rejected if keeps_count else 0
         delivery.head = replace(delivery.head, position=mark.position, rejected=rejected)
-
-    @staticmethod
-    def _forget_order(inherited: Inheritance) -> None:
-        """The writes to come are not those that the earlier run had reached."""
-        inherited.unknown_until = inherited.until
 
     async def _save(self, delivery: Delivery, ahead_units: int) -> None:
         while self._saving and not self._saving.done():  # Even if its caller was cancelled.
@@ -187,13 +181,12 @@ class CheckpointedLane:
             position=place.position,
             rejected=place.rejected,
             reach_units=allowed_units - place.units,
-            unsettled_until=delivery.unsettled_until,
+            unsettled_until=max(delivery.unsettled_until, delivery.inherited.until),
         )
         if mark.reach_units:
-            mark.reach_until = time.time() + LEASE_SECONDS + self._job.settle_s
-        mark.unsettled_until = max(mark.unsettled_until, delivery.inherited.until)
+            mark.reach_until = time.time() + LEASE_SECONDS + self.job.settle_s
         return mark
 
     def _store(self, mark: Mark) -> None:
-        self._rejects.sync()
-        self._job.checkpoints.save(self._name, mark)
+        self.rejects.sync()
+        self.job.checkpoints.save(self._name, mark)

@@ -6,7 +6,8 @@ refuse an older put, so a delete is either remembered on disk or leaves a tombst
 
 import re
 import sqlite3
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,18 @@ import msgspec
 
 from statordb.capacity.units import write_units
 from statordb.model.values import ORDER_KEYS, Item, Value, item_size, type_of
+from statordb.toolkit.conditions import Condition, is_delete, refusing_item
 from statordb.toolkit.errors import Refused
 from statordb.toolkit.replication.settings import Replication
 from statordb.toolkit.replication.writers import RegionWriter
-from statordb.toolkit.writer import table_units
 from statordb.toolkit.writes import Write, WriteMaker
+
+_DELETIONS_TABLE = (
+    "CREATE TABLE IF NOT EXISTS deletions_v1 (key BLOB PRIMARY KEY, version BLOB) WITHOUT ROWID"
+)
 
 _encode = msgspec.json.Encoder().encode
 _is_numeral = re.compile(r"-?\d+(\.\d+)?").fullmatch
-_DELETE = b'{"Key"'
 
 
 class _Request(msgspec.Struct, rename="pascal"):
@@ -42,45 +46,38 @@ def _is_older(version: Value, than: Value) -> bool:
     return kind in than and bool(ORDER_KEYS[kind](version[kind]) < ORDER_KEYS[kind](than[kind]))
 
 
-class ConditionalMaker(WriteMaker):
+class NewestMaker(WriteMaker):
     """Its writes' requests are whole bodies. A record that cannot be judged raises `ValueError`."""
 
-    def __init__(self, job: Replication, keys: Sequence[str], needs_tombstones: bool) -> None:
+    def __init__(self, job: Replication, keys: Sequence[str]) -> None:
         super().__init__(keys)
         self._attribute = job.newest_by or ""
         self._is_declared = self._attribute in job.reading.types
         self._tombstone = job.tombstone
-        self._needs_tombstones = needs_tombstones
-        self._rest = _encode(
-            {
-                "TableName": job.table,
-                "ConditionExpression": "attribute_not_exists(#v) OR #v <= :v",
-                "ExpressionAttributeNames": {"#v": self._attribute},
-                "ReturnValuesOnConditionCheckFailure": "ALL_OLD",
-                **({"ReturnConsumedCapacity": "INDEXES"} if job.share else {}),
-            }
-        )[1:-1]
+        self._needs_tombstones = job.is_kafka
+        is_no_newer = "attribute_not_exists(#v) OR #v <= :v"
+        self._condition = Condition(
+            job.table, is_no_newer, {"#v": self._attribute}, bool(job.share)
+        )
 
     def put(self, item: Item, size: int, tag: Any = None) -> Write:
-        return self._write(b"Item", item, item, write_units(size), tag)
+        request = self._condition.put(item, {":v": self._checked(item)})
+        return Write(self.key_of(item), request, write_units(size), tag)
 
     def delete(self, item: Item, tag: Any = None) -> Write:
-        key = {name: item[name] for name in self._names}
+        key, version = {name: item[name] for name in self._names}, self._checked(item)
         if self._tombstone:
-            kept = {**key, self._attribute: self._checked(item), self._tombstone: {"BOOL": True}}
+            kept = {**key, self._attribute: version, self._tombstone: {"BOOL": True}}
             return self.put(kept, item_size(kept), tag)
         if self._needs_tombstones:
             raise ValueError("a delete from Kafka needs --tombstone to outlast older puts")
-        return self._write(b"Key", key, item, 1, tag)
-
-    def _write(self, member: bytes, content: Item, item: Item, units: int, tag: Any) -> Write:
-        parts = member, _encode(content), self._rest, _encode(self._checked(item))
-        request = b'{"%b":%b,%b,"ExpressionAttributeValues":{":v":%b}}' % parts
-        return Write(self.key_of(item), request, units, tag)
+        return Write(self.key_of(item), self._condition.delete(key, {":v": version}), 1, tag)
 
     def _checked(self, item: Item) -> Value:
         if (version := item.get(self._attribute)) is None:
             raise ValueError(f"{self._attribute} is missing, and --newest-by needs it")
+        if "N" in version:
+            return version
         if type_of(version) not in ORDER_KEYS:
             raise ValueError(f"{self._attribute} has type {type_of(version)}, which has no order")
         if not self._is_declared and _is_numeral(text := version.get("S", "")):
@@ -91,29 +88,23 @@ class ConditionalMaker(WriteMaker):
         return version
 
 
-class ConditionalWriter(RegionWriter):
+class NewestWriter(RegionWriter):
     _batch_writes = 1
 
     def add(self, writes: Iterable[Write]) -> None:
+        super().add(map(self._greatest, writes))
+
+    def _greatest(self, write: Write) -> Write:
         """Of the writes that wait for one key, the greatest stands for all."""
-        for write in writes:
-            waiting = self._backlog.newest(write.key)
-            if waiting and _is_older(_version(write), _version(waiting)):
-                write = Write(write.key, waiting.request, waiting.units, write.tag)
-            super().add((write,))
+        waiting = self._backlog.newest(write.key)
+        if waiting and _is_older(_version(write), _version(waiting)):
+            return Write(write.key, waiting.request, waiting.units, write.tag)
+        return write
 
     async def _send(self, batch: list[Write]) -> list[Write]:
         (write,) = batch
-        operation = "DeleteItem" if write.request.startswith(_DELETE) else "PutItem"
-        try:
-            reply = await self._client.send(operation, write.request)
-        except Refused as refusal:
-            if refusal.code != "ConditionalCheckFailedException":
-                raise
-            _check_comparable(write, refusal.reply.get("Item", {}))
-            return []
-        if self._pacer.is_limited and (used := msgspec.json.decode(reply).get("ConsumedCapacity")):
-            self._pacer.spend(0, table_units(used) - write.units)
+        if stored := await refusing_item(self._client, write.request, self._pacer, write.units):
+            _check_comparable(write, stored)
         return []
 
 
@@ -127,36 +118,27 @@ def _check_comparable(write: Write, stored: Item) -> None:
         raise Refused("ValidationException", reason, {})
 
 
-class Deletions:
-    """The greatest delete of each key of one table, shared by the jobs of a checkpoint folder."""
+def sift(deletions: Path, writes: list[Write]) -> list[Write]:
+    """Durably note the deletes, and leave out the writes that a delete has outdone.
 
-    def __init__(self, path: Path) -> None:
-        self._database = sqlite3.connect(path, timeout=60, check_same_thread=False)
-        self._database.execute(
-            "CREATE TABLE IF NOT EXISTS deletions_v1 (key BLOB PRIMARY KEY, version BLOB) "
-            "WITHOUT ROWID"
-        )
-
-    def sift(self, writes: list[Write]) -> list[Write]:
-        """Durably note the deletes, and leave out the writes that a delete has outdone."""
-        has_deletes = any(write.request.startswith(_DELETE) for write in writes)
-        kept = []
-        with self._database as database:
-            database.execute("BEGIN IMMEDIATE" if has_deletes else "BEGIN")
-            for write in writes:
-                deleted = self._deleted(write.key)
-                if deleted and _is_older(_version(write), deleted):
-                    continue
-                kept.append(write)
-                if write.request.startswith(_DELETE):
-                    row = _encode(write.key), _encode(_version(write))
-                    database.execute("REPLACE INTO deletions_v1 VALUES (?, ?)", row)
-        return kept
-
-    def close(self) -> None:
-        self._database.close()
-
-    def _deleted(self, key: Hashable) -> Value | None:
-        query = "SELECT version FROM deletions_v1 WHERE key = ?"
-        row = self._database.execute(query, (_encode(key),)).fetchone()
-        return msgspec.json.decode(row[0], type=Value) if row else None
+    The file has the greatest delete of each key of one table, for all jobs of a checkpoint folder.
+    """
+    has_deletes = any(is_delete(write.request) for write in writes)
+    if not (has_deletes or deletions.exists()):
+        return writes
+    kept = []
+    with closing(sqlite3.connect(deletions, timeout=60)) as database, database:
+        database.execute(_DELETIONS_TABLE)
+        database.execute("BEGIN IMMEDIATE" if has_deletes else "BEGIN")
+        for write in writes:
+            key = _encode(write.key)
+            found = database.execute("SELECT version FROM deletions_v1 WHERE key = ?", (key,))
+            if (row := found.fetchone()) and _is_older(
+                _version(write), msgspec.json.decode(row[0])
+            ):
+                continue
+            kept.append(write)
+            if is_delete(write.request):
+                row = key, _encode(_version(write))
+                database.execute("REPLACE INTO deletions_v1 VALUES (?, ?)", row)
+    return kept

@@ -13,9 +13,9 @@ from statordb.model.values import Value
 from statordb.toolkit.logs.chunks import Chunk
 from statordb.toolkit.plain import plain_item
 from statordb.toolkit.reading import BadRecord, Record
-from statordb.toolkit.replication.newest import ConditionalMaker
+from statordb.toolkit.replication.newest import NewestMaker
 from statordb.toolkit.replication.rejects import Reject
-from statordb.toolkit.replication.settings import KafkaTopic, Replication, Share
+from statordb.toolkit.replication.settings import Replication, Share
 from statordb.toolkit.tables import Table
 from statordb.toolkit.writes import Write, WriteMaker
 
@@ -56,10 +56,9 @@ class Packer:
         )
         """How the log's records are to be read."""
         self._maker = WriteMaker(keys)
-        self._is_kafka = isinstance(job.log, KafkaTopic)
         if job.newest_by:
-            self._maker = ConditionalMaker(job, keys, needs_tombstones=self._is_kafka)
-        self._share = Share() if self._is_kafka else share
+            self._maker = NewestMaker(job, keys)
+        self._share = Share() if job.is_kafka else share
         self._regions = [each.region for each in job.regions]
         self._regions_field = job.regions_field
         self._serials = count()

@@ -2,36 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from statordb.toolkit.checkpoints import short_digest
 from statordb.toolkit.client import Client
-from statordb.toolkit.errors import (
-    NeverSent,
-    OutcomeUnknown,
-    Refused,
-    Throttled,
-    ToolkitError,
-)
-from statordb.toolkit.pacing import Pace
+from statordb.toolkit.errors import PASSING_ERRORS, Refused, ToolkitError
 from statordb.toolkit.replication.delivery import Delivery
 from statordb.toolkit.replication.lanes import SAVE_SECONDS, Lane
-from statordb.toolkit.replication.newest import Deletions
-from statordb.toolkit.replication.rejects import Reject
-from statordb.toolkit.replication.settings import KafkaTopic, Replication
 from statordb.toolkit.replication.status import RegionStatus
 from statordb.toolkit.retries import Retries
 from statordb.toolkit.tables import NoSuchTable, Table, describe_table
 from statordb.toolkit.target import Target
+from statordb.toolkit.tasks import running, wait_at_most
 
-STOP_SECONDS = 5.0
-
+_STOP_SECONDS = 5.0
 _LOOK_SECONDS = 2.0
 _LAST_LOOKS_MAX = 8
-_PASSING = (NeverSent, OutcomeUnknown, Throttled)
 _ONE_TRY = Retries(patience_s=0, first_contact_s=0, throttled_s=0)
 
 
@@ -39,31 +25,16 @@ class StartAgain(ToolkitError):
     """The region must go on from what has been saved, with a new writer."""
 
 
-def key_schema(table: Table) -> list[tuple[str, str]]:
-    return [(key, table.types[key]) for key in table.keys]
-
-
 def check_keys(table: Table, where: str, model: Table) -> None:
-    if key_schema(table) != key_schema(model):
-        found, wanted = (", ".join(map(":".join, key_schema(each))) for each in (table, model))
-        raise ToolkitError(f"The key of {table.name} in {where} is {found}, not {wanted}.")
+    if (found := table.typed_keys) != (wanted := model.typed_keys):
+        raise ToolkitError(f"The key of {table.name} in {where} is ({found}), not ({wanted}).")
 
 
 class Region:
-    def __init__(
-        self,
-        job: Replication,
-        target: Target,
-        model: Table,
-        lane: Lane,
-        on_reject: Callable[[Reject], None],
-    ) -> None:
+    def __init__(self, target: Target, model: Table, lane: Lane) -> None:
         self.stopping = asyncio.Event()
-        self._job = job
-        self._client = Client(target, timeout_s=job.timeout_s, retries=_ONE_TRY)
-        self._model = model
-        self._lane = lane
-        self._on_reject = on_reject
+        self._job, self._model, self._lane = lane.job, model, lane
+        self._client = Client(target, timeout_s=lane.job.timeout_s, retries=_ONE_TRY)
         self._earlier = RegionStatus(target.region)
         """The counts of the deliveries that are over, and any trouble between deliveries."""
         self._delivery: Delivery | None = None
@@ -107,9 +78,7 @@ class Region:
                         self._earlier.trouble = str(error)
                         self._check_patience(error)
                     failures += 1
-                    with suppress(TimeoutError):
-                        pause_s = Retries().pause_s(failures + 2)
-                        await asyncio.wait_for(self.stopping.wait(), pause_s)
+                    await wait_at_most(Retries().pause_s(failures + 2), self.stopping)
             except ToolkitError as error:
                 self._earlier.trouble, self._earlier.has_failed = str(error), True
             finally:
@@ -122,7 +91,7 @@ class Region:
             return self._job.follow or error.code == "ResourceNotFoundException"
         if isinstance(error, NoSuchTable):
             return has_begun or self._job.follow
-        return isinstance(error, (StartAgain, *_PASSING))
+        return isinstance(error, (StartAgain, *PASSING_ERRORS))
 
     def _check_patience(self, trouble: Exception | None) -> None:
         now = time.time()
@@ -139,50 +108,41 @@ class Region:
         return table
 
     async def _deliver(self, table: Table) -> None:
-        with ExitStack() as stack:
-            deletions = None
-            if self._job.newest_by and not self._job.tombstone:
-                name = short_digest(f"{self._client.target.region} {table.identity}".encode())
-                path = self._job.checkpoint_folder / f"deletions-{name}.sqlite"
-                deletions = stack.enter_context(closing(Deletions(path)))
-            delivery = self._delivery = Delivery(
-                self._job, self._client, table, self._pace(table), deletions, self._on_reject
-            )
-            is_sound = False
-            try:
+        delivery = self._delivery = Delivery(self._job, self._client, table, self._lane.rejects)
+        is_sound = False
+        try:
+            with suppress(_Stopped):
                 async with delivery.writer:
                     await self._drive(delivery, table)
-                is_sound = True
-            except _Stopped:
-                is_sound = True
-            finally:
-                self._earlier, self._delivery = self.status(), None
-                self._earlier.is_complete &= is_sound
-                await self._lane.save(delivery, is_last=True)
+            is_sound = True
+        finally:
+            self._earlier, self._delivery = self.status(), None
+            self._earlier.is_complete &= is_sound
+            await self._lane.save(delivery, is_last=True)
 
     async def _drive(self, delivery: Delivery, table: Table) -> None:
-        feeding = asyncio.create_task(self._lane.feed(delivery, table.identity))
-        stopped = asyncio.create_task(self.stopping.wait())
-        chores = [
-            asyncio.create_task(self._keep_saving(delivery)),
-            asyncio.create_task(self._keep_looking(delivery, table)),
-        ]
-        tasks: list[asyncio.Task[Any]] = [feeding, stopped, *chores]
-        try:
-            await _first_of(tasks)
+        work = (
+            self._lane.feed(delivery, table.identity),
+            self.stopping.wait(),
+            self._keep_saving(delivery),
+            self._keep_looking(delivery, table),
+        )
+        async with running(work) as tasks:
+            feeding, stopped, *chores = tasks
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             feeding.cancel()
             error = (await asyncio.gather(feeding, return_exceptions=True))[0]
             # A consumer that has stopped polling loses its partitions, and so must stop writing.
-            if isinstance(error, Exception) and isinstance(self._job.log, KafkaTopic):
+            if isinstance(error, Exception) and self._job.is_kafka:
                 raise error
             # Only a log that is being followed, and can be seen to the end, is whole if cut short.
             is_followed = self._job.follow and self._lane.can_restart and stopped.done()
             delivery.is_caught_up = error is None or (delivery.is_caught_up and is_followed)
             # What was read before a log turned out to be damaged is still delivered.
             tasks.append(flushed := asyncio.create_task(delivery.writer.flush()))
-            await _first_of([flushed, stopped, *chores])
+            await asyncio.wait([flushed, stopped, *chores], return_when=asyncio.FIRST_COMPLETED)
             if stopped.done():
-                await asyncio.wait([flushed], timeout=STOP_SECONDS)
+                await asyncio.wait([flushed], timeout=_STOP_SECONDS)
             for task in (flushed, *chores):
                 if task.done():
                     task.result()
@@ -191,10 +151,6 @@ class Region:
             if self.stopping.is_set():
                 raise _Stopped
             await self._check_identity(table, must_answer=True)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _keep_saving(self, delivery: Delivery) -> None:
         while True:
@@ -207,7 +163,7 @@ class Region:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             if now := await self._check_identity(table):
-                delivery.writer.repace(self._pace(now))
+                delivery.writer.repace(self._job.pace_of_each_worker(now))
 
     async def _check_identity(self, table: Table, must_answer: bool = False) -> Table | None:
         """Writes succeed in a table that was quickly re-created, so only looking shows it."""
@@ -215,7 +171,7 @@ class Region:
         while True:
             try:
                 found = await self._table()
-            except _PASSING as error:
+            except PASSING_ERRORS as error:
                 if not must_answer:
                     return None
                 if (failures := failures + 1) > _LAST_LOOKS_MAX:
@@ -226,15 +182,6 @@ class Region:
                 raise StartAgain(f"{table.name} was deleted and created again.")
             return found
 
-    def _pace(self, table: Table) -> Pace:
-        whole = table.pace("Write", self._job.rate, self._job.share)
-        rates = whole.items_per_s, whole.units_per_s
-        return Pace(*(rate and rate / self._job.workers for rate in rates))
-
 
 class _Stopped(Exception):
     """Leaves the writer's block without waiting for what it still holds."""
-
-
-async def _first_of(tasks: list[asyncio.Task[Any]]) -> None:
-    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

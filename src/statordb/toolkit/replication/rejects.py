@@ -2,7 +2,7 @@
 
 import os
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import msgspec
 
 # Regions that read the log apart, and runs that resume, meet a bad record again.
 _REMEMBERED_MAX = 100_000
+_SHOWN_MAX = 5
 
 
 class Reject(msgspec.Struct, omit_defaults=True, frozen=True):
@@ -28,14 +29,14 @@ class Reject(msgspec.Struct, omit_defaults=True, frozen=True):
 class Rejects:
     """JSON Lines, only ever added to, and made when first needed. Processes may share one."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, notice: Callable[[str], None]) -> None:
         self._path = path
+        self._notice, self._added = notice, 0
         self._descriptor: int | None = None
         self._seen: OrderedDict[int, None] = OrderedDict()
-        self.had_entries = False
         for reject in self.entries():
             self._remember(reject)
-            self.had_entries = True
+        self.had_entries = bool(self._seen)
 
     def entries(self) -> Iterator[Reject]:
         if self._path.is_file():
@@ -44,10 +45,9 @@ class Rejects:
                     with suppress(ValueError):
                         yield msgspec.json.decode(line, type=Reject)
 
-    def add(self, reject: Reject) -> bool:
-        """Return whether it is new."""
+    def add(self, reject: Reject) -> None:
         if hash(reject) in self._seen:
-            return False
+            return
         if self._descriptor is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
@@ -55,7 +55,9 @@ class Rejects:
         while line:
             line = line[os.write(self._descriptor, line) :]
         self._remember(reject)
-        return True
+        self._added += 1
+        if self._added <= _SHOWN_MAX:
+            self._notice(f"Rejected {reject}")
 
     def sync(self) -> None:
         """Call before saving a position that lies past a reject."""

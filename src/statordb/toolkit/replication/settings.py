@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from statordb.toolkit.checkpoints import FOLDER, Checkpoints
+from statordb.toolkit.client import TIMEOUT_SECONDS
+from statordb.toolkit.pacing import Pace
 from statordb.toolkit.reading import STDIN, ReadOptions
+from statordb.toolkit.tables import Table
 from statordb.toolkit.target import Target
 from statordb.toolkit.writer import SETTLE_SECONDS
 
@@ -29,7 +32,7 @@ class KafkaTopic:
 
 
 class Share(NamedTuple):
-    """One of `count` worker processes."""
+    """One worker process, counted from 0, `of` so many."""
 
     number: int = 0
     of: int = 1
@@ -52,7 +55,7 @@ class Replication:
     """Writes a second to each region, by all workers together."""
     share: float | None = None
     settle_s: float = SETTLE_SECONDS
-    timeout_s: float = 30.0
+    timeout_s: float = TIMEOUT_SECONDS
     give_up_s: float | None = None
     """How long a region may get nothing through. By default, for ever."""
     in_flight_max: int = 128
@@ -77,5 +80,15 @@ class Replication:
         return Checkpoints.of_job(self.checkpoint_folder, self.table, identity)
 
     @property
+    def is_kafka(self) -> bool:
+        return isinstance(self.log, KafkaTopic)
+
+    @property
     def rejects_path(self) -> Path:
         return self.rejects or self.checkpoints.folder / "rejects.jsonl"
+
+    def pace_of_each_worker(self, table: Table) -> Pace:
+        whole = table.pace("Write", self.rate, self.share)
+        return Pace(
+            *(rate and rate / self.workers for rate in (whole.items_per_s, whole.units_per_s))
+        )

@@ -15,46 +15,31 @@ from statordb.toolkit.replication.feeds import Feeds
 from statordb.toolkit.replication.lanes import CheckpointedLane, Lane
 from statordb.toolkit.replication.parcels import Packer
 from statordb.toolkit.replication.region import Region
-from statordb.toolkit.replication.rejects import Reject, Rejects
+from statordb.toolkit.replication.rejects import Rejects
 from statordb.toolkit.replication.settings import KafkaTopic, Replication, Share, SourceTable
 from statordb.toolkit.replication.status import RegionStatus, Watcher
 from statordb.toolkit.tables import Table
+from statordb.toolkit.tasks import running
 
 REPORT_SECONDS = 0.1
-
-_REJECTS_SHOWN = 5
 
 
 async def work(
     job: Replication, model: Table, share: Share, pipe: Source | None, watcher: Watcher
 ) -> list[RegionStatus]:
-    shown = 0
-
-    def on_reject(reject: Reject) -> None:
-        nonlocal shown
-        if rejects.add(reject) and (shown := shown + 1) <= _REJECTS_SHOWN:
-            watcher.notice(f"Rejected {reject}")
-
-    with closing(Rejects(job.rejects_path)) as rejects:
+    with closing(Rejects(job.rejects_path, watcher.notice)) as rejects:
         lanes = _lanes(job, model, share, pipe, rejects, said_once(watcher.notice))
-        regions = [
-            Region(job, target, model, lane, on_reject)
-            for target, lane in zip(job.regions, lanes, strict=True)
-        ]
-        running = {asyncio.create_task(region.run()) for region in regions}
-        try:
-            while running:
-                done, running = await asyncio.wait(running, timeout=REPORT_SECONDS)
+        regions = [Region(at, model, lane) for at, lane in zip(job.regions, lanes, strict=True)]
+        async with running(region.run() for region in regions) as tasks:
+            left = set(tasks)
+            while left:
+                done, left = await asyncio.wait(left, timeout=REPORT_SECONDS)
                 for task in done:
                     task.result()
                 watcher.progress([region.status() for region in regions])
                 if watcher.wants_to_stop():
                     for region in regions:
                         region.stopping.set()
-        finally:
-            for task in running:
-                task.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
     return [region.status() for region in regions]
 
 
@@ -83,9 +68,9 @@ def _lanes(
     if isinstance(job.log, KafkaTopic):
         from statordb.toolkit.replication.kafka import KafkaLane
 
-        return [KafkaLane(job, job.log, name, share, packer, rejects, notice) for name in names]
+        return [KafkaLane(job, name, share, rejects, notice, job.log, packer) for name in names]
     feeds = Feeds(_log(job.log, pipe, packer.options, job.follow), packer, names)
-    return [CheckpointedLane(job, name, share, feeds, rejects, notice) for name in names]
+    return [CheckpointedLane(job, name, share, rejects, notice, feeds) for name in names]
 
 
 def _log(log: str | SourceTable, pipe: Source | None, options: ReadOptions, follow: bool) -> Log:

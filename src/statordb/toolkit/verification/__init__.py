@@ -70,7 +70,7 @@ def verify(
             paces = shared_paces([(each, "Read") for each in tables], rate, share)
             sides = list(map(Side, clients, tables, paces))
             new_key = NewKey.parse(tables[0], key, sort_key) if key else None
-            if len({each.keys for each in tables[1:]}) > 1:
+            if len({each.typed_keys for each in tables[1:]}) > 1:
                 raise ToolkitError("The targets have different keys: compare them one at a time.")
             job = _Job(sides, Rekeying(tables[0], tables[1], new_key), digests, on_progress)
             return await job.run(lag_s, on_difference)
@@ -129,16 +129,17 @@ class _Job:
 
     def _source_row(self, item: Item) -> tuple[int, bytes, bytes, bytes]:
         size = check_item(item)  # Servers may order a set, or spell a number, in different ways.
-        old_key = encode_sorted(self._rekeying.old_key_of(item))
+        rekeying = self._rekeying
+        old_key = encode_sorted(rekeying.old_key_of(item))
         try:
-            item, _ = self._rekeying.place(item, size)
+            item, _ = rekeying.place(item, size)
         except Unplaceable:
             return SOURCE, NOWHERE, old_key, b""
-        return SOURCE, self._key(item), old_key, digest_of(item)
+        key = old_key if rekeying.keeps_key else encode_sorted(rekeying.key_in(item))
+        return SOURCE, key, old_key, digest_of(item)
 
     def _target_row(self, side: int, item: Item) -> tuple[int, bytes, bytes, bytes]:
         check_item(item)
-        return side, self._key(item), encoded_origin(self._rekeying, item), digest_of(item)
-
-    def _key(self, item: Item) -> bytes:
-        return encode_sorted({name: item[name] for name in self._rekeying.keys})
+        key = encode_sorted(self._rekeying.key_in(item))
+        old_key = key if self._rekeying.keeps_key else encoded_origin(self._rekeying, item)
+        return side, key, old_key, digest_of(item)

@@ -13,7 +13,7 @@ import msgspec
 
 from statordb.capacity.units import read_units
 from statordb.model.values import Item, item_size
-from statordb.toolkit.client import Client
+from statordb.toolkit.client import Client, all_of
 from statordb.toolkit.lookups import encode_sorted, get_many
 from statordb.toolkit.pacing import Pace, Pacer
 from statordb.toolkit.rekeying import Rekeying, Unplaceable
@@ -41,13 +41,12 @@ class Side:
         self._pacer = Pacer(self.pace)
 
     async def get(self, keys: set[bytes]) -> dict[bytes, Item]:
-        if not self._pacer.is_limited:
-            return await get_many(self.client, self.table, keys)
         async with self._pacer.turn:
             await self._pacer.wait()
             self._pacer.spend(len(keys), len(keys))
         found = await get_many(self.client, self.table, keys)
-        self._pacer.spend(0, sum(read_units(item_size(i), True) - 1 for i in found.values()))
+        if self.pace.units_per_s:
+            self._pacer.spend(0, sum(read_units(item_size(i), True) - 1 for i in found.values()))
         return found
 
 
@@ -67,7 +66,7 @@ class Recheck:
                 return
             await asyncio.sleep(looked_at + lag_s - time.monotonic())
             batches = self.digests.suspects(self.side, look)
-            await asyncio.gather(*(self._work(batches, look) for _ in range(_BATCHES_AT_ONCE)))
+            await all_of(self._work(batches, look) for _ in range(_BATCHES_AT_ONCE))
             looked_at = time.monotonic()
 
     async def _work(self, batches: Iterator[list[Suspect]], look: int) -> None:
