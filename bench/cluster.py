@@ -73,17 +73,28 @@ WORKLOADS: dict[str, tuple[Callable[[int], bytes], Plain | None]] = {
 
 
 @contextmanager
-def _running(shards: int, members: int) -> Iterator[tuple[ShardedCluster, servers.Server]]:
+def new_cluster(shards: int, members: int) -> Iterator[ShardedCluster]:
+    """With one router, in a folder that goes away."""
     BUILD_FOLDER.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="bench-", dir=BUILD_FOLDER) as folder:
-        cluster = ShardedCluster(Path(folder), [members] * shards, routers=1)
         try:
+            cluster = ShardedCluster(Path(folder), [members] * shards, routers=1)
             cluster.start()
-            with servers.statordb(["--store", cluster.routers[0].url("statordb")]) as server:
-                _load(server)
-                yield cluster, server
+            yield cluster
+        except ClusterError as error:
+            raise BenchmarkError(str(error)) from error
         finally:
             stop_all(Path(folder))
+
+
+@contextmanager
+def _running(shards: int, members: int) -> Iterator[tuple[ShardedCluster, servers.Server]]:
+    with (
+        new_cluster(shards, members) as cluster,
+        servers.statordb(["--store", cluster.routers[0].url("statordb")]) as server,
+    ):
+        _load(server)
+        yield cluster, server
 
 
 def _load(server: servers.Server) -> None:
@@ -95,7 +106,6 @@ def _load(server: servers.Server) -> None:
 
 
 def _load_plain(url: str) -> None:
-
     with MongoClient[dict[str, Any]](url) as client:
         items = client.get_default_database()[TABLE]
         client.admin.command("shardCollection", items.full_name, key={"_id": "hashed"})
@@ -174,12 +184,9 @@ def _show_shares(seconds: int) -> None:
 @click.option("--seconds", type=click.IntRange(1), default=5, show_default=True)
 @click.option("--shares/--no-shares", default=True, help="Also try 1, 2 and 4 shards.")
 def main(shards: int, members: int, seconds: int, shares: bool) -> None:
-    try:
-        _compare(shards, members, seconds)
-        if shares:
-            _show_shares(1)
-    except ClusterError as error:
-        raise click.ClickException(str(error)) from error
+    _compare(shards, members, seconds)
+    if shares:
+        _show_shares(1)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,21 @@
 """Time every operation, and list them by their distance from dynalite or from the bare cost."""
 
-import argparse
-import signal
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from bench import BUILD_FOLDER, BenchmarkError, servers, signing, wrk
+import click
+
+from bench import BenchmarkError, servers, signing, wrk
+from bench.cluster import new_cluster
+from bench.launching import launch
+from bench.operations.bare import StoreCost, embedded_cost, mongodb_cost
 from bench.operations.callers import Caller, HttpCaller, Label, MockCaller, request_for
 from bench.operations.cases import LARGE, Case, cases, load
 from bench.operations.lives import fill_bucket, live
 from statordb.api.families import MODULE_OF
-from statordb.storage.embedded import open_environment
 from statordb.testing import mock_dynamodb
 
 OURS, PEER, SIGNED, MOCK = "StatorDB", "dynalite", "Signed", "Mock"
@@ -22,8 +24,8 @@ _CASE_S_MAX = 0.15
 _CONNECTIONS = 256
 # With 256 slow requests in flight, a short run would end before their answers came.
 _SLOW_S, _SLOW_CONNECTIONS = 0.005, 16
-_READING = ("Get", "List", "Describe", "Query", "Scan", "BatchGet", "TransactGet")
-_SELECTING = ("ExecuteStatement", "BatchExecuteStatement")
+_READS = ("GetItem", "BatchGetItem", "Query", "Scan", "ExecuteStatement", "BatchExecuteStatement")
+_CONSISTENT_READS = ("Get", "List", "Describe", "TransactGet")
 
 Times = dict[Label, dict[str, float]]
 Rates = dict[Label, dict[str, float]]
@@ -57,7 +59,8 @@ def time_crowded(
     turns = [(case, name) for name in running for case in listed[name]]
     for case, name in sorted(turns, key=lambda turn: (turn[0].operation, turn[0].given)):
         label, request = (case.operation, case.given), request_for(case.operation, case.body)
-        is_slow = singly[label].get(PEER, 0) > _SLOW_S or case.given == LARGE.given
+        slowest_s = max(singly[label].get(each, 0) for each in running)
+        is_slow = slowest_s > _SLOW_S or case.given == LARGE.given
         connections = _SLOW_CONNECTIONS if is_slow else _CONNECTIONS
         rates.setdefault(label, {"connections": connections})[name] = 0
         with suppress(wrk.NoAnswersError):
@@ -74,28 +77,17 @@ def _let_drain(server: servers.Server) -> None:
         time.sleep(0.04)
 
 
-def time_sync_s() -> float:
-    """Time LMDB alone, committing one small record on the disk that the servers use."""
-    times_s = []
-    with TemporaryDirectory(dir=BUILD_FOLDER) as folder, open_environment(Path(folder)) as lmdb:
-        for number in range(200):
-            started_s = time.perf_counter()
-            with lmdb.begin(write=True) as txn:
-                txn.put(b"key", b"%100d" % number)
-            times_s.append(time.perf_counter() - started_s)
-    return median(times_s)
-
-
-def medians(callers: dict[str, Caller], sync_s: float) -> Times:
-    """The bare cost is the cheapest round trip, with a sync if it writes, and parsing the JSON."""
+def medians(callers: dict[str, Caller], cost: StoreCost) -> Times:
+    """The bare cost is the cheapest round trip, one use of the store, and parsing the JSON."""
     times: Times = {}
     for name, caller in callers.items():
         for label, timings in caller.timings.items():
             times.setdefault(label, {})[name] = median(timings.times_s)
     trip_s = times["DescribeLimits", ""][OURS]
     for label, timings in callers[OURS].timings.items():
-        reads = label[0].startswith(_READING + _SELECTING)
-        times[label]["Bare"] = trip_s + (0 if reads else sync_s) + median(timings.json_s)
+        store_s = cost.consistent_read_s if label[0].startswith(_CONSISTENT_READS) else cost.write_s
+        store_s = cost.read_s if label[0] in _READS else store_s
+        times[label]["Bare"] = trip_s + store_s + median(timings.json_s)
     return times
 
 
@@ -103,7 +95,11 @@ def report(times: Times, rates: Rates, against: str, labels: list[Label]) -> Non
     def cell(figure: float | None, scale: float = 1, digits: int = 0) -> str:
         return "" if figure is None else f"{figure * scale:,.{digits}f}"
 
-    columns = (OURS, against, SIGNED, MOCK)
+    columns = [
+        name
+        for name in (OURS, against, SIGNED, MOCK)
+        if any(name in times[each] for each in labels)
+    ]
     heading = ["Operation", "Given", "Time ratio", *(f"{name}, ms" for name in columns)]
     heading += ["Connections", f"{OURS}/s", *([f"{PEER}/s"] if against == PEER else [])]
     print(f"\n| {' | '.join(heading)} |\n{'|---' * len(heading)}|")
@@ -115,37 +111,40 @@ def report(times: Times, rates: Rates, against: str, labels: list[Label]) -> Non
         print(f"| {' | '.join(row[: len(heading)])} |")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=1000, help="Idle tables beside the rest.")
-    parser.add_argument("--seconds", type=int, default=1, help="With many connections; 0 for none.")
-    parser.add_argument("--lives", type=int, default=5, help="Tables to make, change and delete.")
-    parser.add_argument("--store", metavar="URL", help="An empty MongoDB database to serve from.")
-    options = parser.parse_args()
+@click.command(help=__doc__)
+@click.option("--tables", default=1000, show_default=True, help="Idle tables beside the rest.")
+@click.option("--seconds", default=1, show_default=True, help="With many connections; 0 for none.")
+@click.option("--lives", default=5, show_default=True, help="Tables to make, change and delete.")
+@click.option("--store", metavar="URL", help="An empty MongoDB database to serve from.")
+@click.option("--mongodb", is_flag=True, help="Serve from a new cluster of two shards.")
+def main(tables: int, seconds: int, lives: int, store: str | None, mongodb: bool) -> None:
     with ExitStack() as stack:
+        if mongodb:
+            store = stack.enter_context(new_cluster(2, 1)).routers[0].url("statordb")
         buckets = Path(stack.enter_context(TemporaryDirectory(prefix="statordb-bench-")))
         fill_bucket(buckets)
-        flags = ["--buckets", str(buckets)]
-        ours = servers.statordb([*flags, "--store", options.store] if options.store else flags)
-        peer = servers.dynalite("--updateTableMs", "0", "--deleteTableMs", "0")
-        running = {OURS: stack.enter_context(ours), PEER: stack.enter_context(peer)}
-        callers: dict[str, Caller] = {name: HttpCaller(each.url) for name, each in running.items()}
-        if not options.store:
+        flags = ["--buckets", str(buckets), *(["--store", store] if store else [])]
+        running = {OURS: stack.enter_context(servers.statordb(flags))}
+        callers: dict[str, Caller] = {OURS: HttpCaller(running[OURS].url)}
+        if not store:
+            peer = servers.dynalite("--updateTableMs", "0", "--deleteTableMs", "0")
+            running[PEER] = stack.enter_context(peer)
             guarded = stack.enter_context(servers.statordb(flags, signing.KEY_ENVIRONMENT))
             stack.enter_context(mock_dynamodb(buckets=buckets))
+            callers[PEER] = HttpCaller(running[PEER].url)
             callers |= {SIGNED: HttpCaller(guarded.url, is_signed=True), MOCK: MockCaller()}
         for name, caller in callers.items():
-            load(caller, options.tables, name == PEER)
-        listed = time_singly(callers, options.lives)
-        sync_s = time_sync_s()
-        times = medians(callers, sync_s)
-        rates = time_crowded(running, listed, times, options.seconds) if options.seconds else {}
-    print(f"A sync takes {sync_s * 1000:.2f} ms.")
-    report(times, rates, PEER, [label for label in times if PEER in times[label]])
+            load(caller, tables, name == PEER)
+        listed = time_singly(callers, lives)
+        cost = mongodb_cost(store) if store else embedded_cost()
+        times = medians(callers, cost)
+        rates = time_crowded(running, listed, times, seconds) if seconds else {}
+    read, consistent, write = (f"{each * 1000:.2f} ms" for each in cost)
+    print(f"The bare store takes {read} to read, {consistent} consistently, and {write} to write.")
+    if not store:
+        report(times, rates, PEER, [label for label in times if PEER in times[label]])
     report(times, rates, "Bare", [label for label in times if PEER not in times[label]])
 
 
 if __name__ == "__main__":
-    # The servers are in groups of their own, so they end only if this process unwinds.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    main()
+    launch(main, "bench.operations")
