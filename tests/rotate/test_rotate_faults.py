@@ -13,7 +13,10 @@ import pytest
 from rotate_helpers import Events, in_order, row, run_until_killed, watching
 
 from statordb.toolkit.dumping import parquet
-from statordb.toolkit.errors import ToolkitError
+from statordb.toolkit.errors import Refused, ToolkitError
+from statordb.toolkit.logs.shards import StreamLost
+from statordb.toolkit.rotating.last_changes import LastChanges
+from statordb.toolkit.rotating.retirement import Retirement
 
 ITEMS = [row(name, n={"N": str(n)}) for n, name in enumerate("abc")]
 LATE = row("late")
@@ -190,6 +193,40 @@ def test_a_drop_that_is_finished_a_day_late_says_what_it_cannot_know(events):
         (problem,) = events.rotate().problems
     assert "stream has expired" in problem
     assert_dropped_with(events, ITEMS)
+
+
+def test_a_write_behind_the_last_scan_outlasts_the_stream(events):
+    """The run dies at the drop, and the next one comes too late to read the stream."""
+    events.fill(ITEMS)
+    scan, late = Retirement._scan, [LATE]
+
+    async def overtaken_scan(retirement, table, doing, take):
+        await scan(retirement, table, doing, take)
+        if doing == "Verifying" and late:
+            events.put(late.pop())
+
+    def after(effect):
+        if effect == "DeleteTable":
+            raise ToolkitError("Stopped.")
+
+    with patch.object(Retirement, "_scan", overtaken_scan), watching(after=after):
+        events.rotate(drop_after=1)
+    with patch.object(LastChanges, "read", side_effect=StreamLost("expired")):
+        events.rotate()
+    assert_dropped_with(events, [*ITEMS, LATE])
+
+
+def test_no_table_is_dropped_by_a_role_that_may_not_read_its_stream(events):
+    events.fill(ITEMS)
+
+    def before(operation):
+        if operation == "GetRecords":
+            raise Refused("AccessDeniedException", "", {})
+
+    with watching(before):
+        (problem,) = events.rotate(drop_after=1).problems
+    assert "AccessDenied" in problem
+    assert "2026-01" in events.months()
 
 
 def test_a_table_made_again_after_its_drop_is_left_alone_with_the_archive(events):

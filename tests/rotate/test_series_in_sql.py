@@ -43,6 +43,8 @@ def test_one_name_has_each_row_once(spanned):
     ("condition", "months"),
     [
         ("time >= '2026-01-01' and time < '2026-02-01'", ["2026-01"]),
+        ("time >= '2026-01' and time < '2026-02'", ["2026-01"]),
+        ("time > '2025-12-31T23:59:59Z' and time < '2026-01'", ["2025-12"]),
         ("time between '2026-01-10' and '2026-02-01'", ["2026-01", "2026-02"]),
         ("'2026-01-01' > time", ["2025-12"]),
         ("time like '2025-%' or time = '2026-03-15T00:00:00.000000Z'", ["2025-12", "2026-03"]),
@@ -97,3 +99,16 @@ def test_a_table_made_again_doubles_no_archived_row(events, again):
 def test_a_name_in_another_case_is_found_in_live_and_archived_periods(spanned):
     name, session = spanned
     assert [*session.execute(f"select sum(VIEWS) from {name}")] == [(Decimal("7.5"),)]
+
+
+def test_a_set_stays_a_set_though_the_first_period_has_only_nulls(events):
+    events.fill([row("a", tags={"NULL": True})])
+    events.fill([tagged := row("b", "2026-02", tags={"SS": ["x"]})], "2026-02")
+    events.rotate()
+    copy = Events(events.url, None)
+    copy.fill([])
+    with Session(target_of(events.url)) as session:
+        session.execute(
+            f"insert into \"{copy.table()}\" select * from {events.name} where id > 'a'"
+        )
+    assert copy.call("Scan", TableName=copy.table())["Items"] == [tagged]

@@ -266,3 +266,9 @@ def test_the_shell_goes_on_after_an_error(items, server):
     os.close(end)
     assert shell.returncode == 0 and "syntax error" in shell.stderr
     assert "total\n-----\n   19\n" in shell.stdout
+
+
+def test_large_rows_come_a_few_at_a_time(session):
+    batches = list(session.execute("select repeat('x', 300000) from range(100)").batches)
+    assert sum(map(len, batches)) == 100
+    assert max(map(len, batches)) < 50

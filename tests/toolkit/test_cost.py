@@ -107,6 +107,37 @@ def test_a_printed_price_file_can_be_changed_and_used(tmp_path):
     assert bills("--writes", 1000, "--prices", path)["on-demand"]["writes"] == 730 * 3.6
 
 
+@pytest.mark.parametrize("as_of", ["2027", "2027-03-01"])
+def test_prices_may_be_dated_without_quotes(as_of, tmp_path):
+    (path := tmp_path / "own.toml").write_text(f'as_of = {as_of}\nregion = "eu-west-1"')
+    assert report("--prices", path)["prices"]["as_of"] == as_of
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("format = 1\nmillion_writes = 0,625\n", "in 'million_writes = 0,625'"),
+        ("format =\xa01", r"in 'format =\xa01'"),
+        ("```toml\nformat = 1\n```", "in '```toml'"),
+        ("", "own.toml cannot be used"),
+    ],
+)
+def test_a_bad_price_file_is_named_with_its_line(text, message, tmp_path):
+    (path := tmp_path / "own.toml").write_text(text, "utf-8")
+    assert message in cost("--prices", path, status=1)
+
+
+def test_a_price_needs_no_leading_zero():
+    assert report("--price", "million_writes=.5")["prices"]["million_writes"] == 0.5
+
+
+def test_an_estimate_needs_none_of_the_sdks_settings(monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "absent")
+    assert "Cheapest" in cost("--writes", 1)
+    assert "million_writes" in cost("prices")
+    assert "absent" in cost("--table", "orders", status=1)
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [

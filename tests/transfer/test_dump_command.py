@@ -87,6 +87,24 @@ def test_an_empty_table_comes_back_with_its_indexes_and_units(name, statordb, se
     assert copied["ProvisionedThroughput"]["WriteCapacityUnits"] == 4
 
 
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_rare_attributes_keep_their_rows_from_chunk_to_chunk(name, statordb, server, table):
+    random, values = Random(0), list(FLAT.values())
+    rare = [
+        {f"a{n}": values[n % len(values)] for n in random.sample(range(60), 2)} for _ in range(99)
+    ]
+    items = create(server, table, [item | random.choice(rare) for item in numbered(2500)])
+    assert statordb("dump", name, "--table", table).stderr == ""
+    statordb("load", name, "--table", f"{table}-copy")
+    assert held(server, f"{table}-copy") == items
+
+
+def test_text_that_looks_like_a_type_blurs_nothing(statordb, server, table):
+    document = {"M": {"B": {"S": '"B":"'}, "SS": {"L": [{"S": '{"SS":["x"]}'}]}}}
+    create(server, table, [{"id": {"S": "a"}, "document": document}])
+    assert statordb("dump", "out.jsonl", "--table", table).stderr == ""
+
+
 def test_no_csv_cell_is_a_formula(statordb, server, table):
     risky = ["=1+1", "+1", "-1", "@A1", "\t=1", "\r=1", " =1"]
     create(server, table, [{"id": {"S": text}, "=n": {"N": "-1"}} for text in [*risky, "a;=1"]])

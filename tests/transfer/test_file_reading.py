@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import chain
 from random import Random
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from statordb.toolkit.errors import ToolkitError
@@ -238,3 +240,17 @@ def test_a_file_that_shrank_is_not_taken_for_finished(read, tmp_path):
     read(as_lines(PLAIN))
     with pytest.raises(ToolkitError, match="shorter"):
         list(Reader(find_sources(str(tmp_path))[0], BY_ID, position))
+
+
+def test_parquet_with_two_columns_of_one_name_is_refused(read, tmp_path):
+    pq.write_table(pa.table([["a"], [1], [2]], ["id", "n", "n"]), path := tmp_path / "twice")
+    with pytest.raises(ToolkitError, match="two columns named n"):
+        read(path.read_bytes())
+
+
+def test_large_parquet_rows_come_a_few_at_a_time(tmp_path):
+    texts = [Random(n).randbytes(150_000).hex() for n in range(40)]
+    pq.write_table(pa.table({"text": texts}), path := tmp_path / "large.parquet")
+    batches = list(Reader(*find_sources(str(path)), ReadOptions()))
+    assert [record.item["text"]["S"] for record in chain(*batches)] == texts
+    assert max(map(len, batches)) < 10

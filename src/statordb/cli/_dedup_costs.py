@@ -2,7 +2,7 @@
 
 import click
 
-from statordb.cli._estimates import money, print_sentences, print_table, size_text
+from statordb.cli._estimates import missing_prices, money, print_sentences, print_table, size_text
 from statordb.patterns.dedup.cost import Comparison, Estimate
 
 
@@ -29,23 +29,16 @@ def print_comparison(comparison: Comparison) -> None:
         ([each.design, *row.values()] for each, row in zip(designs, amounts, strict=True)),
     )
     click.echo()
-    missing = dict.fromkeys(
-        name
-        for each in designs
-        for bill in each.bills
-        if not bill.billing.startswith("reserved")
-        for name in bill.missing_prices
-    )
+    shown = [b for each in designs for b in each.bills if not b.billing.startswith("reserved")]
     print_sentences(
         [
             f"For {comparison.ids_per_month:,} new IDs of {comparison.id_bytes} bytes in a month "
             f"of {comparison.month_hours} hours, at the prices of {prices.as_of} in "
             f"{prices.region}. Capacity is provisioned, and sizes are means over the month.",
             *comparison.notes,
+            *missing_prices(shown),
         ]
     )
-    if missing:
-        click.echo(f"To fill in a ?, give --price NAME=AMOUNT for: {', '.join(missing)}.")
 
 
 def _amounts(estimate: Estimate, has_published: bool) -> dict[str, str]:

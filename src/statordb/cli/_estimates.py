@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
+from statordb.capacity.costs import Bill
 from statordb.cli._shared import Command, plain_failures, printable
+from statordb.toolkit.prices import load_prices
 
 _BYTES = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40, "PB": 1 << 50}
 _spelling = re.compile(
@@ -71,10 +73,10 @@ def price_options(command: Command) -> Command:
     @plain_failures
     @functools.wraps(command)
     def with_prices(*arguments: Any, source: str, changes: Iterable[str], **options: Any) -> Any:
-        from statordb.toolkit.prices import load_prices
-
         pairs = (change.partition("=") for change in changes)
-        prices = load_prices(source, {name.strip(): amount.strip() for name, _, amount in pairs})
+        # msgspec reads numbers as JSON spells them, and JSON has no `.5`.
+        amounts = {name.strip(): re.sub(r"^\.", "0.", amount.strip()) for name, _, amount in pairs}
+        prices = load_prices(source, amounts)
         return command(*arguments, prices=prices, **options)
 
     return with_prices
@@ -102,6 +104,12 @@ def rate_text(rate: float) -> str:
 
 def money(amount: float | None) -> str:
     return "?" if amount is None else f"{amount:,.2f}"
+
+
+def missing_prices(bills: Iterable[Bill]) -> list[str]:
+    """No sentence, or one that asks for them."""
+    names = dict.fromkeys(name for bill in bills for name in bill.missing_prices)
+    return [f"To fill in a ?, give --price NAME=AMOUNT for: {', '.join(names)}."] if names else []
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -1,4 +1,4 @@
-"""`statordb cost`. A subcommand is added with `@cost.command()`."""
+"""`statordb cost`."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -17,6 +17,7 @@ from statordb.cli._estimates import (
     SIZE,
     UNITS,
     Quantity,
+    missing_prices,
     money,
     price_options,
     print_sentences,
@@ -25,7 +26,8 @@ from statordb.cli._estimates import (
     refuse_given,
     size_text,
 )
-from statordb.cli._shared import client_options, json_option, plain_failures, print_json
+from statordb.cli._offline import client_options_if
+from statordb.cli._shared import json_option, plain_failures, print_json
 from statordb.toolkit.cost import CostReport, describe_usage, price, price_table
 from statordb.toolkit.prices import price_file
 from statordb.toolkit.target import Target
@@ -78,9 +80,9 @@ class _Group(click.Group):
 @click.option("--free-tier", is_flag=True, help="Take off the account's free storage.")
 @json_option
 @price_options
-@client_options
+@client_options_if(lambda options: options["table"])
 def cost(
-    target: Target,
+    target: Target | None,
     prices: Prices,
     table: str | None,
     window: int,
@@ -99,7 +101,7 @@ def cost(
     if subcommand := (context := click.get_current_context()).invoked_subcommand:
         refuse_given(context.params, f"comes before `{subcommand}`, where it has no effect")
         return
-    if table:
+    if table and target:
         refuse_given(described, "describes a table, and --table measures one")
         report = price_table(
             target,
@@ -211,6 +213,4 @@ def _remarks(report: CostReport) -> Iterator[str]:
         f"Prices are those of {prices.as_of} in {prices.region}, for a month of "
         f"{report.month_hours:g} hours."
     )
-    missing = dict.fromkeys(name for bill in report.bills for name in bill.missing_prices)
-    if missing:
-        yield f"To fill in a ?, give --price NAME=AMOUNT for: {', '.join(missing)}."
+    yield from missing_prices(report.bills)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from statordb.toolkit.sql import Result, Session
     from statordb.toolkit.sql.text import Statement
 
+_EXITS = ("exit", "quit", ".exit", ".quit", "\\q")
 _WIDTH_MAX = 60
 _NUMERIC = ("int", "integer", "decimal", "double", "float")
 
@@ -125,13 +126,7 @@ def _shell(run: Callable[["Statement"], None]) -> None:
     while True:
         try:
             line = input("...> " if pending else "sql> ")
-            if not pending and line.strip("; ").lower() in (
-                "exit",
-                "quit",
-                ".exit",
-                ".quit",
-                "\\q",
-            ):
+            if not pending and line.strip("; ").lower() in _EXITS:
                 return
             statements, rest = split(f"{pending}{line}\n")
             pending = rest.text

@@ -7,7 +7,6 @@ report = price(measure_usage(Target.resolve(), "orders").usage, prices)
 
 from datetime import UTC, datetime, timedelta
 from math import ceil
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,7 +23,7 @@ from statordb.capacity.costs import (
     units_for,
 )
 from statordb.capacity.prices import Prices
-from statordb.toolkit.client import Client, run
+from statordb.toolkit.asking import ask
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.layouts import Layout, layouts_of
 from statordb.toolkit.prices import load_prices
@@ -123,7 +122,7 @@ def measure_usage(target: Target, table: str, window: timedelta = timedelta(days
 
     if not _MINUTE <= window <= WINDOW_MAX:
         raise ToolkitError("Use can be measured over one minute to 15 days.")
-    description = run(_describe(target, table))
+    description = ask(target, describe_table, table).description
     layouts = layouts_of(description)
     end = datetime.now(UTC)
     created = datetime.fromtimestamp(description["CreationDateTime"], UTC)
@@ -142,11 +141,6 @@ def measure_usage(target: Target, table: str, window: timedelta = timedelta(days
         seconds=seconds,
         table_class=description.get("TableClassSummary", {}).get("TableClass", "STANDARD"),
     )
-
-
-async def _describe(target: Target, table: str) -> Any:
-    async with Client(target) as client:
-        return (await describe_table(client, table)).description
 
 
 class _Meter:

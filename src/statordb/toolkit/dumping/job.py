@@ -12,7 +12,8 @@ from typing import IO
 
 from statordb.interchange.compression import compressing, without_ending
 from statordb.interchange.folders import Folder, LocalFolder
-from statordb.toolkit.client import Client, run
+from statordb.toolkit.asking import ask
+from statordb.toolkit.client import Client
 from statordb.toolkit.companion import Companion, write_companion
 from statordb.toolkit.dumping.columns import Columns
 from statordb.toolkit.dumping.delimited import write_delimited
@@ -71,14 +72,13 @@ def dump(
     if not 0 <= segment[0] < segment[1] <= PARTS_MAX:
         raise ToolkitError(f"In the segment I/N, I goes from 0 to N-1, and N up to {PARTS_MAX:,}.")
     result = DumpResult(table, output, format or _format_of(output))
-    described = run(_describe(target, table))
+    described = ask(target, describe_table, table)
     pace = described.pace("Read", rate, share)
 
-    async def copy(write: Callable[[Page], None]) -> None:
+    async def copy(client: Client, write: Callable[[Page], None]) -> None:
+        client.has_answered = True
         request = {"TableName": table, "ConsistentRead": consistent}
-        position = ScanPosition.start(*segment)
-        async with Client(target) as client, scan(client, request, position, pace=pace) as pages:
-            client.has_answered = True
+        async with scan(client, request, ScanPosition.start(*segment), pace=pace) as pages:
             async for page in pages:
                 if page.count:
                     # A pipe or S3 can keep a write waiting for longer than a request may take.
@@ -102,7 +102,7 @@ def dump(
         else:
             file = sys.stdout.buffer
         write, finish = _writer(result.format, file, described, segment[1] > 1, stack)
-        run(copy(write))
+        ask(target, copy, write)
         types, result.inexact = finish()
         file.flush()
     if folder:
@@ -148,8 +148,3 @@ def _writer(
     from statordb.toolkit.dumping.parquet import write_parquet
 
     return columns.add_page, partial(write_parquet, file, columns, is_part)
-
-
-async def _describe(target: Target, table: str) -> Table:
-    async with Client(target) as client:
-        return await describe_table(client, table)

@@ -10,7 +10,8 @@ from typing import Any
 
 import msgspec
 
-from statordb.toolkit.client import Client, run
+from statordb.toolkit.asking import ask
+from statordb.toolkit.client import Client
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.loading import postgres
 from statordb.toolkit.loading.inputs import Feed, look_over
@@ -104,7 +105,7 @@ def load(
     sources = []
     if isinstance(origin, str):
         sources = find_sources(origin, partial(target.s3, s3_endpoint_url))
-    existing = run(_find(target, table))
+    existing = ask(target, _find, table)
     model = existing or _model(table, definition, sources, options)
     if model:
         options = _fitted(options, model)
@@ -126,18 +127,16 @@ def load(
         pace = model.pace("Write", rate, share)
         result = LoadResult(table, created=existing is None, types=types)
         job = _Job(feeds, model, result, watcher, stack.enter_context(closing(SeenKeys())))
-        run(job.write(target, pace))
+        ask(target, job.write, pace)
         job.report_repeats()
     result.seconds = round(time.monotonic() - started, 3)
     return result
 
 
-async def _find(target: Target, name: str) -> Table | None:
-    async with Client(target) as client:
-        table = await find_table(client, name)
-        if table and table.description["TableStatus"] == "CREATING":
-            return await usable_table(client, name)
-        return table
+async def _find(client: Client, name: str) -> Table | None:
+    table = await find_table(client, name)
+    is_creating = table and table.description["TableStatus"] == "CREATING"
+    return await usable_table(client, name) if is_creating else table
 
 
 def _model(
@@ -168,38 +167,29 @@ def _fitted(options: ReadOptions, table: Table) -> ReadOptions:
     return replace(options, keys=table.keys, types=types)
 
 
+@dataclass
 class _Job:
-    def __init__(
-        self,
-        feeds: list[Feed],
-        table: Table,
-        result: LoadResult,
-        watcher: LoadWatcher,
-        seen: SeenKeys,
-    ) -> None:
-        self._feeds = feeds
-        self._table = table
-        self._result = result
-        self._watcher = watcher
-        self._seen = seen
-        self._keys = table.keys
-        self._maker = WriteMaker(table.keys)
+    _feeds: list[Feed]
+    _table: Table
+    _result: LoadResult
+    _watcher: LoadWatcher
+    _seen: SeenKeys
 
-    async def write(self, target: Target, pace: Pace) -> None:
-        async with Client(target) as client:
-            client.has_answered = True
-            if self._result.created:
-                await create_table(client, self._table.description)
-            self._watcher.starting(self._result)
-            writer = BulkWriter(
-                client, self._result.table, self._keys, on_rejected=self._reject, pace=pace
-            )
-            telling = asyncio.create_task(self._tell_progress(writer.stats))
-            try:
-                async with writer:
-                    unreadable = await self._feed(writer)
-            finally:
-                telling.cancel()
+    async def write(self, client: Client, pace: Pace) -> None:
+        table = self._table
+        client.has_answered = True
+        if self._result.created:
+            await create_table(client, table.description)
+        self._watcher.starting(self._result)
+        writer = BulkWriter(
+            client, self._result.table, table.keys, on_rejected=self._reject, pace=pace
+        )
+        telling = asyncio.create_task(self._tell_progress(writer.stats))
+        try:
+            async with writer:
+                unreadable = await self._feed(writer)
+        finally:
+            telling.cancel()
         self._result.loaded = writer.stats.acknowledged
         if unreadable:
             raise ToolkitError(
@@ -232,19 +222,19 @@ class _Job:
         return None
 
     def _add(self, writer: BulkWriter, batch: Batch, base: int) -> None:
-        put = self._maker.put
+        maker = WriteMaker(keys := self._table.keys)
         writes, seen = [], []
         for record in batch:
             origin = base + record.line
             if not isinstance(record, Record):
                 self._reject(origin, record.reason, record.text)
             elif record.is_delete:
-                writes.append(self._maker.delete(record.item, origin))
+                writes.append(maker.delete(record.item, origin))
             else:
-                writes.append(write := put(record.item, record.size, origin))
+                writes.append(write := maker.put(record.item, record.size, origin))
                 seen.append((write.key, origin))
         writer.add(writes)
-        self._seen.add(seen, are_pairs=len(self._keys) > 1)
+        self._seen.add(seen, are_pairs=len(keys) > 1)
 
     async def _tell_progress(self, stats: WriterStats) -> None:
         while True:

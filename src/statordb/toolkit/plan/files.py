@@ -1,22 +1,19 @@
 """Writes from a user's file of items, or from a recording."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
 from math import ceil
-from typing import TypeVar
 
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.plan.designs import Attributes
 from statordb.toolkit.plan.workloads import paced
 from statordb.toolkit.plan.writes import Batch
-from statordb.toolkit.reading import BadRecord, Reader, ReadOptions, Record, Source
-from statordb.toolkit.reading.records import spelling_in
+from statordb.toolkit.reading import Reader, ReadOptions, Record, Source
+from statordb.toolkit.reading.records import all_sound, spelling_in
 from statordb.toolkit.recording.lines import Key
 from statordb.toolkit.recording.reading import Recording, key_text
-
-T = TypeVar("T")
 
 TIME_UNITS = {"s": 1, "ms": 1e-3, "us": 1e-6, "days": 86400}
 
@@ -58,10 +55,7 @@ def item_batches(
     done = 0
     for source in sources:
         for found in Reader(source, options):
-            records = [each for each in found if type(each) is Record]
-            if len(records) < len(found):
-                bad = next(each for each in found if type(each) is BadRecord)
-                raise ToolkitError(f"{source.name}, line {bad.line}: {bad.reason}.")
+            records = all_sound(found, source.name)
             items = [record.item for record in records]
             yield Batch(
                 paced(done, len(items), file.rate)
@@ -82,7 +76,7 @@ def recorded_batches(
     if file.time or file.rate:
         raise ToolkitError("A recording has its own times, so it takes no --time or --rate.")
     offered = (access for access in recording if access.write and not access.retry)
-    for accesses in _chunks(offered):
+    while accesses := list(islice(offered, _BATCH_RECORDS)):
         items = [access.key for access in accesses]
         seconds = [int(access.time) for access in accesses]
         values = {key: _values(items, key) for key in keys}
@@ -96,12 +90,6 @@ def recorded_batches(
             for access, cost in zip(accesses, units, strict=True)
         ]
         yield Batch(seconds, sizes, values, units)
-
-
-def _chunks(things: Iterable[T]) -> Iterator[list[T]]:
-    remaining = iter(things)
-    while chunk := list(islice(remaining, _BATCH_RECORDS)):
-        yield chunk
 
 
 def _values(items: Sequence[Key], key: Attributes) -> Sequence[str | None]:

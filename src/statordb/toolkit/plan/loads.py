@@ -62,7 +62,9 @@ class Load:
             chunk = self.positions[first : first + _CHUNK_WRITES]
             place = cache(lambda position, shard: position_of(f"{position}#{shard}"))
             positions.extend(map(place, chunk, draw(range(shards), k=len(chunk))))
-        return Load(self.seconds, positions, self.units, self.burst_s)
+        sharded = Load(self.seconds, positions, self.units, self.burst_s)
+        sharded._peaks[1] = self.peak(1)
+        return sharded
 
     def around(self, second: int, length: int) -> "Load":
         """Return the `length` writes on either side of the end of that second."""

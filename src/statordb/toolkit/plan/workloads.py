@@ -92,11 +92,12 @@ class Workload(Struct, frozen=True, kw_only=True):
         for first in range(0, total, BATCH_WRITES):
             length = min(BATCH_WRITES, total - first)
             drawn = {name: list(islice(stream, length)) for name, stream in streams.items()}
-            values = {
-                key: list(map("#".join, zip(*(drawn[name] for name in key), strict=True)))
-                for key in keys
-            }
+            values = {key: _joined([drawn[name] for name in key]) for key in keys}
             yield Batch(paced(first, length, self.rate), [self.item_bytes] * length, values)
+
+
+def _joined(columns: list[list[str]]) -> list[str]:
+    return columns[0] if len(columns) == 1 else list(map("#".join, zip(*columns, strict=True)))
 
 
 def paced(first: int, length: int, rate: float) -> list[int]:

@@ -42,11 +42,14 @@ class Column:
     def extend(self, values: Sequence[str | None]) -> None:
         counts = Counter(values)
         places = {value: ABSENT if value is None else position_of(value) for value in counts}
-        self.positions.extend(map(places.__getitem__, values))
-        repeats = min(_NAMED_REPEATS, max(2, max(counts.values())))
-        self.names |= {
-            places[value]: value for value, n in counts.items() if n >= repeats and value
-        }
+        if len(places) == len(values):
+            self.positions.fromlist(list(places.values()))
+        else:
+            self.positions.fromlist(list(map(places.__getitem__, values)))
+            repeats = min(_NAMED_REPEATS, max(counts.values()))
+            self.names |= {
+                places[each]: each for each, n in counts.items() if n >= repeats and each
+            }
         if len(self.values) < VALUES_COUNTED:
             self.values.update(places.values())
             self.values.discard(ABSENT)

@@ -1,7 +1,9 @@
 """Price files: the dated ones in this folder, or a user's own."""
 
+import re
 import tomllib
 from collections.abc import Mapping
+from datetime import date
 from importlib.resources import files
 from pathlib import Path
 
@@ -35,10 +37,19 @@ def load_prices(
     source: str | Path = "today", changes: Mapping[str, str | float] | None = None
 ) -> Prices:
     """Read a price file (see `price_file`), and replace or supply the prices in `changes`."""
+    text = price_file(source)
     try:
-        listed = tomllib.loads(price_file(source))
-        return msgspec.convert({**listed, **(changes or {})}, Prices, strict=False)
+        listed = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise ToolkitError(f"{source} is not a TOML price file: {error}.") from error
+        # Showing the line reveals a decimal comma, or a space that is not the usual one.
+        where = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(where[1]) - 1][:80] if where else ""
+        shown = f", in {line!r}" if line else ""
+        raise ToolkitError(f"{source} is not a TOML price file: {error}{shown}.") from error
+    if isinstance(listed.get("as_of"), int | date):
+        listed["as_of"] = str(listed["as_of"])
+    try:
+        return msgspec.convert({**listed, **(changes or {})}, Prices, strict=False)
     except msgspec.ValidationError as error:
-        raise ToolkitError(f"These prices cannot be used: {error}.") from error
+        whose = "These prices" if changes else f"The prices in {source}"
+        raise ToolkitError(f"{whose} cannot be used: {error}.") from error

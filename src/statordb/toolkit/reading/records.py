@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from msgspec import Struct
 
 from statordb.model.values import Item, Value
+from statordb.toolkit.errors import ToolkitError
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "dynamodb-json", "ion", "parquet")
 COLUMN_TYPES = ("S", "N", "B", "BOOL", "SS", "NS", "BS", "JSON")
@@ -74,6 +75,14 @@ class BadRecord(_Located, gc=False):
 
 
 Batch = list[Record | BadRecord]
+
+
+def all_sound(batch: Batch, source: str) -> list[Record]:
+    """For those who cannot do without any record."""
+    for record in batch:
+        if type(record) is BadRecord:
+            raise ToolkitError(f"{source}, line {record.line}: {record.reason}.")
+    return cast(list[Record], batch)
 
 
 def spelling_in(names: Iterable[str], wanted: str) -> str | None:

@@ -12,6 +12,7 @@ import msgspec
 
 from statordb.capacity.units import read_units, write_units
 from statordb.model.values import item_size
+from statordb.toolkit.errors import THROTTLING_CODES
 from statordb.toolkit.layouts import Layout, layouts_of
 from statordb.toolkit.recording.lines import Access, TableLine
 from statordb.toolkit.recording.requests import OPERATIONS, Json, Touch, canonical_key, touches
@@ -20,11 +21,6 @@ FILE_BYTES_MAX = 1 << 30
 
 _log = logging.getLogger(__name__)
 _encode_lines = msgspec.json.Encoder().encode_lines
-_THROTTLING = (
-    "ProvisionedThroughputExceededException",
-    "ThrottlingException",
-    "RequestLimitExceeded",
-)
 _CHARGED_FAILURES = (
     "ConditionalCheckFailedException",
     "DuplicateItemException",
@@ -129,7 +125,7 @@ class Recorder:
         if response_dict is None or parsed_response is None:
             return
         code = parsed_response.get("Error", {}).get("Code")
-        if _REQUEST not in context or code not in (None, *_THROTTLING, *_CHARGED_FAILURES):
+        if _REQUEST not in context or code not in (None, *THROTTLING_CODES, *_CHARGED_FAILURES):
             return
         try:
             operation, body = context[_REQUEST]
@@ -137,7 +133,7 @@ class Recorder:
             found = touches(operation, msgspec.json.decode(body), reply, self._layouts)
             is_retry = context["retries"]["attempt"] > 1
             accesses = [self._access(operation, touch, is_retry) for touch in found]
-            if code in _THROTTLING:
+            if code in THROTTLING_CODES:
                 _mark_throttled(accesses, code, reply)
             if operation.startswith("Batch"):
                 self._mark_resent(accesses)

@@ -15,7 +15,9 @@ from functools import cache, partial
 from hashlib import blake2b
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+from msgspec import Raw, json
 
 from statordb.interchange import InterchangeError
 from statordb.interchange.folders import LocalFolder, sync_folder
@@ -25,7 +27,7 @@ from statordb.toolkit.dumping.exact import ExactColumns
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.lookups import encode_sorted
 from statordb.toolkit.reading import Reader, ReadOptions
-from statordb.toolkit.reading.records import BadRecord
+from statordb.toolkit.reading.records import all_sound
 from statordb.toolkit.reading.sources import Source, find_folder
 from statordb.toolkit.series.ledger import Seal, key_types
 from statordb.toolkit.tables import Json, Table
@@ -42,16 +44,18 @@ class Contents:
     def digest(self) -> str:
         return f"{self._sum % (1 << 512):0128x}"
 
-    def add(self, items: Iterable[Item]) -> None:
+    def add(self, items: Iterable[Item]) -> Self:
         for item in items:
             self.items += 1
             self._sum += int.from_bytes(blake2b(encode_sorted(item)).digest())
+        return self
 
-    def add_raw(self, items: Iterable[Item]) -> None:
-        """AWS gives the members of a set in any order."""
-        for item in items:
-            check_item(item)
-            self.add((item,))
+
+def canonical(text: bytes | Raw) -> Item:
+    """Decode an item from a server. AWS gives the members of a set in any order."""
+    item: Item = json.decode(text)
+    check_item(item)
+    return item
 
 
 class Archives:
@@ -71,10 +75,25 @@ class Archives:
         """The name has the revision of the seal, over which alone the file can be adopted."""
         return f"{place}/{seal.table_id}.{seal.revision}.{secrets.token_hex(4)}.parquet"
 
+    @staticmethod
     @contextmanager
-    def writing(self, definition: Json) -> Iterator["Draft"]:
+    def draft(definition: Json) -> Iterator[ExactColumns]:
         with tempfile.TemporaryFile() as spool:
-            yield Draft(ExactColumns(key_types(Table(definition)), spool), definition, self._s3)
+            yield ExactColumns(key_types(Table(definition)), spool)
+
+    def save(self, draft: ExactColumns, definition: Json, file: str) -> Contents:
+        """Return what the file reads back as."""
+        from statordb.toolkit.dumping.parquet import write_parquet
+
+        folder, name = find_folder(file, self._s3)
+        with folder.create(name) as output:
+            types, _ = write_parquet(output, draft)
+        # A column of nothing but NULLs has no type.
+        types = {each: types[each] for each, found in draft.close().items() if not found.is_empty}
+        write_companion(folder, name, Companion(table=definition, types=types))
+        if isinstance(folder, LocalFolder):
+            _sync_new_folders(Path(file).parent)
+        return self.contents(file)
 
     def definition(self, file: str) -> Json:
         return self._companion(file).table
@@ -84,17 +103,10 @@ class Archives:
         folder, name = find_folder(file, self._s3)
         source = Source(file, partial(folder.open, name), self._companion(file))
         for batch in Reader(source, ReadOptions(format="parquet")):
-            items = []
-            for record in batch:
-                if isinstance(record, BadRecord):
-                    raise ToolkitError(f"{file}, row {record.line}: {record.reason}.")
-                items.append(record.item)
-            yield items
+            yield [record.item for record in all_sound(batch, file)]
 
     def contents(self, file: str) -> Contents:
-        contents = Contents()
-        contents.add(chain.from_iterable(self.read(file)))
-        return contents
+        return Contents().add(chain.from_iterable(self.read(file)))
 
     def files(self, place: str) -> list[str]:
         folder, name = find_folder(place, self._s3)
@@ -119,32 +131,6 @@ class Archives:
         if companion := read_companion(*find_folder(file, self._s3)):
             return companion
         raise ToolkitError(f"The archive {file} or its companion file is missing.")
-
-
-@dataclass(frozen=True)
-class Draft:
-    columns: ExactColumns
-    _definition: Json
-    _s3: Callable[[], Any]
-
-    def save(self, file: str) -> None:
-        from statordb.toolkit.dumping.parquet import write_parquet
-
-        folder, name = find_folder(file, self._s3)
-        with folder.create(name) as output:
-            types, _ = write_parquet(output, self.columns)
-        # A column of nothing but NULLs has no type.
-        types = {c: types[c] for c, found in self.columns.close().items() if not found.is_empty}
-        write_companion(folder, name, Companion(table=self._definition, types=types))
-        if isinstance(folder, LocalFolder):
-            _sync_new_folders(Path(file).parent)
-
-
-def contents_of(batches: Iterable[list[Item]]) -> Contents:
-    contents = Contents()
-    for batch in batches:
-        contents.add_raw(batch)
-    return contents
 
 
 def _sync_new_folders(folder: Path) -> None:

@@ -8,13 +8,14 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from statordb.toolkit.client import Client, run
+from statordb.toolkit.asking import ask
+from statordb.toolkit.client import Client
 from statordb.toolkit.errors import ErrorReply, RequestError, ToolkitError, import_extra
 from statordb.toolkit.rotating import sealing, setup, throughput
 from statordb.toolkit.rotating.archives import Archives
 from statordb.toolkit.rotating.books import Books, Overtaken
 from statordb.toolkit.rotating.plan import Action, Plan, Policy, Step, make_plan
-from statordb.toolkit.rotating.retirement import Retirement
+from statordb.toolkit.rotating.retirement import Means, Retirement
 from statordb.toolkit.rotating.setup import Shape
 from statordb.toolkit.rotating.turns import turn
 from statordb.toolkit.series.ledger import TRUST_SECONDS, Seal, Series, ledger_of
@@ -65,64 +66,64 @@ def rotate(
         import_extra("pyarrow", "sql", "Archiving")
     result = RotateResult(name, dry_run)
 
-    async def work() -> None:
-        async with Client(target) as client:
-            books = Books(client, name)
-            series = await _set_up(books, shape, result, on_step)
-            current = Period.at(series.span, now or datetime.now(UTC))
-            archives = Archives(partial(target.s3, s3_endpoint_url))
-            job = _Run(books, series, policy, current, archives, result, on_step, on_progress)
-            if dry_run:
-                await job.show()
-            else:
-                await job.carry_out((rate, share), settle_s, takeover_s)
+    def report(step: Step) -> None:
+        result.steps.append(step)
+        on_step(step)
+
+    async def work(client: Client) -> None:
+        books = Books(client, name)
+        series = await _set_up(books, shape, dry_run, report)
+        current = Period.at(series.span, now or datetime.now(UTC))
+        archives = Archives(partial(target.s3, s3_endpoint_url))
+        means = Means(books, archives, series, lambda t: t.pace("Read", rate, share), on_progress)
+        job = _Run(means, policy, current, report, result.problems)
+        await (job.show() if dry_run else job.carry_out(settle_s, takeover_s))
 
     try:
-        run(work())
+        ask(target, work)
     except Overtaken:
         result.is_overtaken = True
     return result
 
 
 async def _set_up(
-    books: Books, shape: Shape, result: RotateResult, on_step: Callable[[Step], None]
+    books: Books, shape: Shape, is_dry_run: bool, report: Callable[[Step], None]
 ) -> Series:
     while True:
         series, is_news = await setup.settle(books, shape)
         if not is_news:
             return series
         with suppress(Overtaken):
-            if not result.is_dry_run:
+            if not is_dry_run:
                 await setup.record(books, series)
                 series = await books.series() or series
-            result.steps.append(Step("set up", ledger_of(books.name), f"a table a {series.span}"))
-            on_step(result.steps[-1])
+            report(Step("set up", ledger_of(books.name), f"a table a {series.span}"))
             return series
 
 
-@dataclass
 class _Run:
-    books: Books
-    series: Series
-    policy: Policy
-    current: Period
-    archives: Archives
-    result: RotateResult
-    on_step: Callable[[Step], None]
-    on_progress: Callable[[str], None]
-    tables: dict[Period, Table] = field(default_factory=dict)
-    seals: dict[Period, Seal] = field(default_factory=dict)
+    def __init__(
+        self,
+        means: Means,
+        policy: Policy,
+        current: Period,
+        report: Callable[[Step], None],
+        problems: list[str],
+    ) -> None:
+        self.means, self.books, self.series = means, means.books, means.series
+        self.policy, self.current = policy, current
+        self.report, self.problems = report, problems
+        self.tables: dict[Period, Table] = {}
+        self.seals: dict[Period, Seal] = {}
 
     async def show(self) -> None:
         plan = await self._plan()
-        self.result.problems += plan.problems
+        self.problems += plan.problems
         for period, steps in plan.steps.items():
             for step in steps:
                 self._did(step.action, period, step.detail)
 
-    async def carry_out(
-        self, pacing: tuple[float | None, float | None], settle_s: float, takeover_s: float
-    ) -> None:
+    async def carry_out(self, settle_s: float, takeover_s: float) -> None:
         # Writers need new tables, so these do not wait for a run that is archiving.
         plan = await self._plan()
         for period in plan.having("create"):
@@ -130,20 +131,20 @@ class _Run:
                 await create_table(self.books.client, self.series.definition_of(period))
                 self._did("create", period)
         if not plan.having("lower", "archive", "drop", "finish"):
-            self.result.problems += plan.problems
+            self.problems += plan.problems
             return
         async with turn(self.books, takeover_s):
             plan = await self._plan()
-            self.result.problems += plan.problems
+            self.problems += plan.problems
             for period in plan.having("finish"):  # First, since their streams are expiring.
                 with self._apart(period):
-                    await self._finish(self._retirement(period, pacing), period, "finish")
+                    await self._finish(self._retirement(period), period, "finish")
             scanned = plan.having("archive", "drop")
             for period in plan.having("lower"):
                 if period not in scanned:
                     await self._lower(period)
             if scanned:
-                await self._retire(scanned, plan.having("drop"), pacing, settle_s)
+                await self._retire(scanned, plan.having("drop"), settle_s)
 
     async def _plan(self) -> Plan:
         listed = self.series.periods_among(await self.books.tables())
@@ -151,21 +152,15 @@ class _Run:
         self.seals = await self.books.seals(self.series) if self.series.revision else {}
         return make_plan(self.series, self.policy, self.current, self.tables, self.seals)
 
-    async def _retire(
-        self,
-        periods: list[Period],
-        dropped: list[Period],
-        pacing: tuple[float | None, float | None],
-        settle_s: float,
-    ) -> None:
+    async def _retire(self, periods: list[Period], dropped: list[Period], settle_s: float) -> None:
         root = self._place()
-        await asyncio.to_thread(self.archives.check, root)
+        await asyncio.to_thread(self.means.archives.check, root)
         sealed = {}
         for period in periods:
             with self._apart(period):
-                self.tables[period].pace("Read", *pacing)  # Refuse a bad pace before sealing.
+                self.means.pace(self.tables[period])  # Refuse a bad pace before sealing.
                 await self._seal(period)
-                retirement, place = self._retirement(period, pacing), f"{root}/{period.label}"
+                retirement, place = self._retirement(period), f"{root}/{period.label}"
                 await retirement.close_table(place, to_drop=period in dropped)
                 sealed[period] = retirement, place
         await asyncio.sleep(settle_s if sealed else 0)
@@ -199,11 +194,8 @@ class _Run:
                 await self.books.client.call("UpdateTable", TableName=table.name, **update)
                 self._did("lower", period, throughput.in_words(update))
 
-    def _retirement(self, period: Period, pacing: tuple[float | None, float | None]) -> Retirement:
-        seal = self.seals[period]
-        return Retirement(
-            self.books, self.archives, self.series, period, seal, pacing, self.on_progress
-        )
+    def _retirement(self, period: Period) -> Retirement:
+        return Retirement(self.means, period, self.seals[period])
 
     def _place(self) -> str:
         root = self.policy.archive or ""
@@ -211,8 +203,7 @@ class _Run:
         return f"{root.rstrip('/')}/{self.series.name}"
 
     def _did(self, action: Action, period: Period, detail: str = "") -> None:
-        self.result.steps.append(Step(action, self.series.table_of(period), detail))
-        self.on_step(self.result.steps[-1])
+        self.report(Step(action, self.series.table_of(period), detail))
 
     @contextmanager
     def _apart(self, period: Period) -> Iterator[None]:
@@ -223,4 +214,4 @@ class _Run:
             is_silence = isinstance(error, RequestError) and not isinstance(error, ErrorReply)
             if is_silence or isinstance(error, Overtaken):
                 raise
-            self.result.problems.append(f"{self.series.table_of(period)}: {error}")
+            self.problems.append(f"{self.series.table_of(period)}: {error}")

@@ -1,4 +1,4 @@
-"""The last changes of a dropped table, from its stream, which outlives it by 24 hours.
+"""The last changes of a table, from its stream, which outlives it by 24 hours.
 
 A deleted table's stream has an end, so this misses no write, however late or from whom. The last
 record of a key gives its final state, whether or not the archive already has it.
@@ -11,10 +11,12 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from statordb.model.values import Item, check_item
-from statordb.toolkit.client import Client
+from statordb.toolkit.client import Client, all_of
 from statordb.toolkit.logs.shards import ShardReader, StreamRecord, list_shards
+from statordb.toolkit.rotating.archives import canonical
 
-_BATCH_ITEMS = 500
+_BATCH_ITEMS = 100
+_SHARDS_AT_ONCE = 16
 _EMPTY_PAGE_PAUSE_S = 0.2
 
 
@@ -30,29 +32,29 @@ class LastChanges:
     def close(self) -> None:
         self._db.close()
 
-    async def read(self, client: Client, arn: str) -> None:
-        """Read each shard to its end, after its parent, until no more shards appear."""
+    async def read(self, client: Client, arn: str, *, to_end: bool) -> None:
+        """Read each shard after its parent: to its end, or else as far as it has got."""
         done: set[str] = set()
         while left := [s for s in await list_shards(client, arn) if s["ShardId"] not in done]:
             unread = {shard["ShardId"] for shard in left}
-            for shard in left:
-                if shard.get("ParentShardId") not in unread:
-                    await self._read_shard(ShardReader(client, arn, shard["ShardId"]))
-                    done.add(shard["ShardId"])
+            ready = [s["ShardId"] for s in left if s.get("ParentShardId") not in unread]
+            readers = [ShardReader(client, arn, shard) for shard in ready[:_SHARDS_AT_ONCE]]
+            await all_of(self._read_shard(reader, to_end) for reader in readers)
+            done.update(ready[:_SHARDS_AT_ONCE])
 
     def applied_to(self, batches: Iterable[list[Item]]) -> Iterator[list[Item]]:
         for batch in batches:
             yield [item for item in batch if not self._has(item)]
         rows = self._db.execute("SELECT item FROM last WHERE item IS NOT NULL")
         while some := rows.fetchmany(_BATCH_ITEMS):
-            yield [msgspec.json.decode(text) for (text,) in some]
+            yield [canonical(text) for (text,) in some]
 
-    async def _read_shard(self, reader: ShardReader) -> None:
-        while not reader.has_ended:
+    async def _read_shard(self, reader: ShardReader, to_end: bool) -> None:
+        while not reader.has_ended and (to_end or not reader.has_reached_present):
             records = await reader.read()
             self.count += len(records)
             self._db.executemany("REPLACE INTO last VALUES (?, ?)", map(self._row, records))
-            if not records and not reader.has_ended:
+            if to_end and not records and not reader.has_ended:
                 await asyncio.sleep(_EMPTY_PAGE_PAUSE_S)
 
     def _row(self, record: StreamRecord) -> tuple[bytes, bytes | None]:

@@ -62,17 +62,15 @@ async def _policy(client: Client, arn: str) -> tuple[Json, str]:
 
 def witness_of(table: Table) -> str | None:
     """The ARN of the table's stream, if it is on and shows what is written."""
-    stream = table.description.get("StreamSpecification", {})
-    if stream.get("StreamEnabled") and stream["StreamViewType"] in _VIEWS_WITH_NEW_IMAGE:
-        return str(table.description["LatestStreamArn"])
-    return None
+    is_witness = table.stream_view in _VIEWS_WITH_NEW_IMAGE
+    return str(table.description["LatestStreamArn"]) if is_witness else None
 
 
 async def start_witness(client: Client, table: Table) -> None:
     """Make sure that `witness_of` finds a stream."""
     if witness_of(table):
         return
-    if table.description.get("StreamSpecification", {}).get("StreamEnabled"):
+    if table.stream_view:
         await update(client, table.name, StreamSpecification={"StreamEnabled": False})
     stream = {"StreamEnabled": True, "StreamViewType": "NEW_IMAGE"}
     await update(client, table.name, StreamSpecification=stream)

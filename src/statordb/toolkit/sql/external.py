@@ -23,52 +23,45 @@ _ON_DEMAND_UNITS = 40_000
 _encode = msgspec.json.Encoder().encode
 
 
-class ExternalTable:
+class ExternalTable(LiveTable):
     def __init__(self, context: Context, definition: Definition) -> None:
-        self.definition = definition
         target = _target(context.target, definition)
         live = find_live_table(replace(context, target=target), definition.table)
         if live is None:
             raise ToolkitError(
                 f"There is no table {definition.table} in {target.region} at {target.url}."
             )
-        self.live: LiveTable = live
+        super().__init__(live.context, live.table)
+        self.definition = definition
+        self._segments = definition.segments
+        self._reshape = partial(_whole if definition.is_whole_item else _row, definition.columns)
         mapped = {column.attribute for column in definition.columns}
         if not definition.is_whole_item and (missing := set(live.table.keys) - mapped):
             raise ToolkitError(f"dynamodb.column.mapping must include the key {min(missing)}.")
 
     def pace(self, access: Literal["Read", "Write"]) -> Pace:
-        settings = self.live.context.settings
+        settings = self.context.settings
         if settings.share:
-            return self.live.pace(access)
+            return super().pace(access)
         share = self.definition.read_share if access == "Read" else self.definition.write_share
-        provisioned = self.live.table.description.get("ProvisionedThroughput", {})
+        provisioned = self.table.description.get("ProvisionedThroughput", {})
         units = provisioned.get(f"{access}CapacityUnits") or _ON_DEMAND_UNITS
         return Pace(settings.rate, max(math.floor(units * share), 1))
 
     def reads(self, need: Need) -> list[Read]:
         definition = self.definition
-        columns = [column for column in definition.columns if need.wants(column.name)]
         # A double is a rounded key, and the planner ignores case where DynamoDB does not.
         keys = {
             column.name.lower(): column.attribute.lower()
             for column in definition.columns
-            if column.attribute in self.live.table.keys and column.sql_type != "DOUBLE"
+            if column.attribute in self.table.keys and column.sql_type != "DOUBLE"
         }
         alternatives = tuple(
             tuple(replace(each, column=keys[each.column]) for each in both if each.column in keys)
             for both in need.alternatives
         )
-        attributes = frozenset(column.attribute for column in columns)
-        live = replace(
-            self.live,
-            read_pace=self.pace("Read"),
-            segments=definition.segments,
-            reshape=partial(_whole, columns)
-            if definition.is_whole_item
-            else partial(_row, columns),
-        )
-        (read,) = live.reads(Need(attributes, definition.is_whole_item, alternatives))
+        attributes = frozenset(c.attribute for c in definition.columns if need.wants(c.name))
+        (read,) = super().reads(Need(attributes, definition.is_whole_item, alternatives))
 
         def fetch() -> Part:
             part = read.fetch()

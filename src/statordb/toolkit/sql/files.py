@@ -15,7 +15,8 @@ import pyarrow.parquet
 from statordb.toolkit import reading
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.loading.inputs import look_over
-from statordb.toolkit.reading import STDIN, BadRecord, find_sources
+from statordb.toolkit.reading import STDIN, find_sources
+from statordb.toolkit.reading.records import all_sound
 from statordb.toolkit.sql.needs import Need
 from statordb.toolkit.sql.parts import NULL, parquet_part, spooled_part, spooling
 from statordb.toolkit.sql.sources import Context, Part, Read
@@ -65,12 +66,12 @@ class Files:
             first: dict[str, object] = {}
             for feed in feeds:
                 for batch in feed.batches():
-                    items = []
-                    for record in batch:
-                        if isinstance(record, BadRecord) or record.is_delete:
-                            reason = getattr(record, "reason", "this is a delete, not a row")
-                            raise ToolkitError(f"{feed.name}, line {record.line}: {reason}.")
-                        items.append(record.item)
+                    records = all_sound(batch, feed.name)
+                    if line := next((each.line for each in records if each.is_delete), None):
+                        raise ToolkitError(
+                            f"{feed.name}, line {line}: this is a delete, not a row."
+                        )
+                    items = [record.item for record in records]
                     first = first or dict(*items[:1])
                     spool.add(need.narrowed(items))
                     watcher.progress(f"{self.location}: {spool.count:,} read")
@@ -84,14 +85,14 @@ class Files:
 def find_path(context: Context, name: str) -> Files | None:
     """A name that looks like a path, which needs no server."""
     if name == STDIN or "/" in name or os.sep in name or ("." in name and os.path.exists(name)):
-        return _files(context, os.path.expanduser(name))
+        return files_at(context, os.path.expanduser(name))
     return None
 
 
 def find_bare_name(context: Context, name: str) -> Files | None:
-    return _files(context, name) if os.path.exists(name) else None
+    return files_at(context, name) if os.path.exists(name) else None
 
 
-def _files(context: Context, location: str) -> Files:
+def files_at(context: Context, location: str) -> Files:
     s3 = partial(context.target.s3, context.settings.s3_endpoint_url)
     return Files(context, location, find_sources(location, s3))

@@ -8,11 +8,11 @@ import msgspec
 from duckdb import DuckDBPyRelation
 
 from statordb.model.values import MEMBER_TYPE_OF_SET, Item
-from statordb.toolkit.client import Client, run
+from statordb.toolkit.asking import ask
+from statordb.toolkit.client import Client
 from statordb.toolkit.errors import ToolkitError
-from statordb.toolkit.pacing import Pace
 from statordb.toolkit.reading import BadRecord, Reader, ReadOptions, Record, Source
-from statordb.toolkit.reading.records import spelling_in
+from statordb.toolkit.reading.records import repeated_in, spelling_in
 from statordb.toolkit.reading.shaping import Shaper
 from statordb.toolkit.sql.external import ExternalTable
 from statordb.toolkit.sql.live import LiveTable
@@ -54,14 +54,10 @@ def parse_insert(statement: Statement) -> Insert:
 
 
 def insert_rows(
-    insert: Insert,
-    into: LiveTable | ExternalTable,
-    rows: DuckDBPyRelation,
-    read: Mapping[str, Column],
+    insert: Insert, into: LiveTable, rows: DuckDBPyRelation, read: Mapping[str, Column]
 ) -> int:
     """`read` has the columns of the query's sources, which know more of their types than SQL."""
-    live = into.live if isinstance(into, ExternalTable) else into
-    table, context = live.table, live.context
+    table, context = into.table, into.context
     names = insert.columns or rows.columns
     if isinstance(into, ExternalTable):
         cells = _declared_cells(insert, into, rows)
@@ -71,7 +67,7 @@ def insert_rows(
         raise ToolkitError(f"Name the columns, as in INSERT INTO {table.name} (a, b) VALUES ...")
     else:
         cells = _named_cells(names, rows, read, table.types)
-    if len({name for name, _, _ in cells}) < len(cells):
+    if repeated_in(name for name, _, _ in cells):
         raise ToolkitError("The INSERT has two columns for one attribute.")
     path = context.new_path()
     listed = ", ".join(f"{sql} AS c{number}" for number, (_, sql, _) in enumerate(cells))
@@ -82,7 +78,7 @@ def insert_rows(
     distinct = f"SELECT DISTINCT {', '.join(keys)} FROM {parquet_part(path, {}).relation}"
     if keys and (repeats := count - len(context.database.sql(distinct))):
         context.watcher.remark(f"{repeats:,} of the rows give way to a later one with their key.")
-    run(_write(live, into.pace("Write"), feed, count))
+    ask(context.target, _write, into, feed, count)
     return count
 
 
@@ -141,9 +137,9 @@ def _declared_cells(insert: Insert, into: ExternalTable, rows: DuckDBPyRelation)
 
 
 class _Feed:
-    def __init__(self, path: Path, cells: list[Cell], into: LiveTable | ExternalTable) -> None:
+    def __init__(self, path: Path, cells: list[Cell], into: LiveTable) -> None:
         definition = into.definition if isinstance(into, ExternalTable) else None
-        table = (into.live if isinstance(into, ExternalTable) else into).table
+        table = into.table
         self._source = Source("The query", lambda: path.open("rb"))
         self._names = {f"c{number}": name for number, (name, _, _) in enumerate(cells)}
         self._types = {f"c{number}": kind for number, (_, _, kind) in enumerate(cells) if kind}
@@ -180,8 +176,8 @@ class _Feed:
         return item
 
 
-async def _write(live: LiveTable, pace: Pace, feed: _Feed, count: int) -> None:
-    table = live.table
+async def _write(client: Client, live: LiveTable, feed: _Feed, count: int) -> None:
+    table, pace = live.table, live.pace("Write")
     refusals: list[str] = []
     put = WriteMaker(table.keys).put
 
@@ -189,11 +185,8 @@ async def _write(live: LiveTable, pace: Pace, feed: _Feed, count: int) -> None:
         if not refusals:
             refusals.append(f"row {row:,}: {reason.rstrip('.')}")
 
-    async with (
-        Client(live.target) as client,
-        BulkWriter(client, table.name, table.keys, on_rejected=refused, pace=pace) as writer,
-    ):
-        client.has_answered = True
+    client.has_answered = True
+    async with BulkWriter(client, table.name, table.keys, on_rejected=refused, pace=pace) as writer:
         for batch in feed.batches():
             await writer.room()
             writer.add([put(record.item, record.size, record.line) for record in batch])

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 from statordb.capacity.units import read_units
 from statordb.model.values import Item
-from statordb.toolkit.client import Client, all_of, run
+from statordb.toolkit.asking import ask
+from statordb.toolkit.client import Client, all_of
 from statordb.toolkit.dumping.columns import Columns
 from statordb.toolkit.errors import Refused
 from statordb.toolkit.layouts import layouts_of
@@ -21,7 +21,7 @@ from statordb.toolkit.sql.needs import Need
 from statordb.toolkit.sql.parts import spooled_part, spooling
 from statordb.toolkit.sql.sources import Context, Part, Read
 from statordb.toolkit.tables import Json, Table, find_table
-from statordb.toolkit.target import Target, is_aws
+from statordb.toolkit.target import is_aws
 
 DEFAULT_SHARE = 0.5
 
@@ -31,23 +31,18 @@ _PACED_QUERY_ITEMS = 100
 _is_table_name = re.compile(r"[\w.-]{3,255}", re.ASCII).fullmatch
 
 
-@dataclass(frozen=True)
 class LiveTable:
-    context: Context
-    target: Target
-    table: Table
-    read_pace: Pace | None = None
-    """In place of the session's."""
-    segments: int = SEGMENTS
-    reshape: Callable[[Item], Item] | None = None
-    """Applied to each whole item, whose attributes then are not the table's."""
+    def __init__(self, context: Context, table: Table) -> None:
+        self.context = context
+        self.table = table
+        self._segments = SEGMENTS
+        self._reshape: Callable[[Item], Item] | None = None
+        """Applied to each whole item, whose attributes then are not the table's."""
 
     def pace(self, access: Literal["Read", "Write"]) -> Pace:
-        if self.read_pace and access == "Read":
-            return self.read_pace
         rate, share = self.context.settings.rate, self.context.settings.share
         is_provisioned = layouts_of(self.table.description)[0].read_units > 0
-        if not (rate or share) and is_provisioned and is_aws(self.target.url):
+        if not (rate or share) and is_provisioned and is_aws(self.context.target.url):
             share = DEFAULT_SHARE
         return self.table.pace(access, rate, share)
 
@@ -59,7 +54,7 @@ class LiveTable:
             counts = Counter(operation for operation, _ in requests)
             access = " and ".join(sorted(counts)) or "Nothing"
             units_each = read_units(layout.size_bytes // max(layout.items, 1), is_consistent)
-            fetch = partial(self._fetch, need, partial(self._ask, requests))
+            fetch = partial(self._fetch, need, partial(self._look_up, requests))
             units = units_each * len(requests)
             return [Read(layout.name, access, _described(requests), fetch, units, False)]
         names = sorted(need.names)
@@ -75,8 +70,8 @@ class LiveTable:
             detail = ", ".join(aliases.values())
         elif is_projected:
             request, detail = {"Select": "COUNT"}, "only a count"
-        units = self.segments * read_units(layout.size_bytes // self.segments, is_consistent)
-        detail += f"; about {layout.items:,} items in {self.segments} segments"
+        units = self._segments * read_units(layout.size_bytes // self._segments, is_consistent)
+        detail += f"; about {layout.items:,} items in {self._segments} segments"
         if units_per_s := self.pace("Read").units_per_s:
             detail += f", at {units_per_s:,g} units/s for about {units / units_per_s:,.0f} s"
         fetch = partial(self._fetch, need, partial(self._scan, request))
@@ -87,20 +82,18 @@ class LiveTable:
 
     def _fetch(self, need: Need, read: Callable[[Client, Need, Columns], Awaitable[None]]) -> Part:
         table = self.table
-        keys = {key: table.types[key] for key in table.keys if need.wants(key) and not self.reshape}
-
-        async def work() -> None:
-            async with Client(self.target) as client:
-                client.has_answered = True
-                await read(client, need, spool)
+        keys = {
+            key: table.types[key] for key in table.keys if need.wants(key) and not self._reshape
+        }
 
         with spooling(self.context, keys) as spool:
-            run(work())
+            ask(self.context.target, read, need, spool)
             return spooled_part(self.context, spool)
 
     async def _scan(self, request: Json, client: Client, need: Need, spool: Columns) -> None:
-        position = ScanPosition.start(segments=self.segments)
-        is_ready = not self.reshape and (need.is_every_column or "ProjectionExpression" in request)
+        client.has_answered = True
+        position = ScanPosition.start(segments=self._segments)
+        is_ready = not self._reshape and (need.is_every_column or "ProjectionExpression" in request)
         async with scan(client, self._whole(request), position, pace=self.pace("Read")) as pages:
             async for page in pages:
                 if is_ready:
@@ -109,9 +102,10 @@ class LiveTable:
                     spool.add(self._rows(need, page.items() or [{}] * page.count))
                 self._tell_progress(spool)
 
-    async def _ask(
+    async def _look_up(
         self, requests: list[tuple[str, Json]], client: Client, need: Need, spool: Columns
     ) -> None:
+        client.has_answered = True
         pacer, left = Pacer(self.pace("Read")), iter(requests)
 
         async def work() -> None:
@@ -138,7 +132,7 @@ class LiveTable:
         return {"TableName": self.table.name, "ConsistentRead": is_consistent, **request}
 
     def _rows(self, need: Need, items: list[Item]) -> list[Item]:
-        return list(map(self.reshape, items)) if self.reshape else need.narrowed(items)
+        return list(map(self._reshape, items)) if self._reshape else need.narrowed(items)
 
     def _tell_progress(self, spool: Columns) -> None:
         self.context.watcher.progress(f"{self.table.name}: {spool.count:,} read")
@@ -166,31 +160,22 @@ def _shown(value: Json) -> str:
 def find_live_table(context: Context, name: str) -> LiveTable | None:
     if not _is_table_name(name):
         return None
-    table = run(_find(context.target, name))
-    return LiveTable(context, context.target, table) if table else None
+    table = ask(context.target, _find, name)
+    return LiveTable(context, table) if table else None
 
 
-async def _find(target: Target, name: str) -> Table | None:
+async def _find(client: Client, name: str) -> Table | None:
     """SQL ignores the case of names, and DynamoDB does not."""
-    async with Client(target) as client:
-        if table := await find_table(client, name):
-            return table
-        try:
-            spelling = spelling_in(await _names(client), name)
-        except Refused:
-            return None
-        return await find_table(client, spelling) if spelling else None
+    if table := await find_table(client, name):
+        return table
+    try:
+        spelling = spelling_in(await table_names(client), name)
+    except Refused:
+        return None
+    return await find_table(client, spelling) if spelling else None
 
 
-def table_names(target: Target) -> list[str]:
-    async def listed() -> list[str]:
-        async with Client(target) as client:
-            return await _names(client)
-
-    return run(listed())
-
-
-async def _names(client: Client) -> list[str]:
+async def table_names(client: Client) -> list[str]:
     names: list[str] = []
     request: Json = {}
     while True:

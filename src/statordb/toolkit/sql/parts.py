@@ -84,7 +84,8 @@ def united(database: Database, parts: Sequence[Part]) -> Part:
         found = [part.columns[name] for part, _ in holders]
         hides_types = any(each.hides_types for each in found)
         is_key = any(each.is_key for each in found)
-        columns[name] = Column(f"u{number}", found[0].set_type, hides_types, is_key)
+        set_type = next((each.set_type for each in found if each.set_type), None)
+        columns[name] = Column(f"u{number}", set_type, hides_types, is_key)
     queries = (
         f"SELECT {', '.join(selection)} FROM {part.relation}"
         for part, selection in zip(parts, selections, strict=True)

@@ -3,19 +3,20 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from statordb.toolkit.client import Client, run
+from statordb.toolkit.asking import ask
+from statordb.toolkit.client import Client
 from statordb.toolkit.errors import ToolkitError
-from statordb.toolkit.reading import find_sources
 from statordb.toolkit.reading.parquet import EXACT
 from statordb.toolkit.rotating.books import Books
 from statordb.toolkit.series.ledger import LEDGER_ENDING, Archive, Seal, Series
 from statordb.toolkit.series.periods import Period
 from statordb.toolkit.series.times import encode_time
-from statordb.toolkit.sql.files import Files
+from statordb.toolkit.sql.files import files_at
 from statordb.toolkit.sql.live import LiveTable, find_live_table
 from statordb.toolkit.sql.needs import Condition, Need
 from statordb.toolkit.sql.parts import NULL, blank_rows, united
@@ -33,7 +34,7 @@ class SeriesSource:
     series: Series
 
     def reads(self, need: Need) -> list[Read]:
-        tables, seals, skipped = run(self._look(need))
+        tables, seals, skipped = ask(self.context.target, self._look, need)
         reads = []
         for period in sorted({*tables, *seals}):
             table, seal = tables.get(period), seals.get(period)
@@ -41,15 +42,12 @@ class SeriesSource:
             if seal and seal.archive and not seal.is_about(table):
                 reads.append(self._dropped(period, seal.archive, table, need))
             elif table:
-                reads += self._live(table, need)
+                reads += LiveTable(self.context, table).reads(need)
         if skipped:
             detail = f"{skipped:,} of the periods cannot meet the conditions on {self.series.time}"
             nothing = partial(blank_rows, 0)
             reads.append(Read(self.series.name, "Skip", detail, nothing, has_every_row=False))
         return reads
-
-    def _live(self, table: Table, need: Need) -> list[Read]:
-        return LiveTable(self.context, self.context.target, table).reads(need)
 
     def _dropped(self, period: Period, archive: Archive, table: Table | None, need: Need) -> Read:
         """A table that was made again may hold a restored copy, or only some late writes."""
@@ -58,7 +56,7 @@ class SeriesSource:
             fetch = partial(self._archived, archive, need)
             return Read(self.series.table_of(period), "Archive", detail, fetch)
         need = replace(need, names=need.names.union(self.series.keys))
-        (live,) = self._live(table, need)
+        (live,) = LiveTable(self.context, table).reads(need)
         return replace(
             live,
             access=f"{live.access} and Archive",
@@ -78,20 +76,19 @@ class SeriesSource:
         is_top = f"{rank} = max({rank}) OVER (PARTITION BY {keys})"
         return Part(f"(SELECT * FROM {both.relation} QUALIFY {is_top})", both.columns)
 
-    async def _look(self, need: Need) -> tuple[dict[Period, Table], dict[Period, Seal], int]:
-        async with Client(self.context.target) as client:
-            books = Books(client, self.series.name)
-            listed = self.series.periods_among(await books.tables())
-            tables = await books.described(
-                self.series, filter(partial(self._may_meet, need), listed)
-            )
-            seals = await books.seals(self.series)
+    async def _look(
+        self, client: Client, need: Need
+    ) -> tuple[dict[Period, Table], dict[Period, Seal], int]:
+        books = Books(client, self.series.name)
+        listed = self.series.periods_among(await books.tables())
+        tables = await books.described(self.series, filter(partial(self._may_meet, need), listed))
+        seals = await books.seals(self.series)
         skipped = {period for period in {*listed, *seals} if not self._may_meet(need, period)}
         return tables, {period: seals[period] for period in seals.keys() - skipped}, len(skipped)
 
     def _may_meet(self, need: Need, period: Period) -> bool:
         low: Any = period.start.date().isoformat()
-        high: Any = period.end.date().isoformat()
+        high: Any = f"{period.end - timedelta(days=1):%Y-%m-%d}~"  # After any time of that day.
         if (time_format := self.series.time_format) != "iso":
             low, high = (
                 Decimal(encode_time(t, time_format)["N"]) for t in (period.start, period.end)
@@ -107,12 +104,9 @@ class SeriesSource:
         )
 
     def _archived(self, archive: Archive, need: Need) -> Part:
-        context = self.context
-        (file,) = find_sources(
-            archive.file, partial(context.target.s3, context.settings.s3_endpoint_url)
-        )
-        reads = Files(context, archive.file, [file]).reads(need)
-        part = united(context.database, [read.fetch() for read in reads])
+        files = files_at(self.context, archive.file)
+        (file,), (read,) = files.files, files.reads(need)
+        part = read.fetch()
         if file.companion is None:
             raise ToolkitError(f"The companion file of {archive.file} is missing.")
         types = file.companion.types
@@ -151,10 +145,6 @@ def find_series(context: Context, name: str) -> SeriesSource | None:
     ledger = find_live_table(context, name + LEDGER_ENDING)
     if ledger is None or ledger.table.keys != ("entry",):
         return None
-
-    async def read() -> Series | None:
-        async with Client(context.target) as client:
-            return await Books(client, ledger.table.name.removesuffix(LEDGER_ENDING)).series()
-
-    series = run(read())
+    spelled = ledger.table.name.removesuffix(LEDGER_ENDING)
+    series = ask(context.target, lambda client: Books(client, spelled).series())
     return SeriesSource(context, series) if series else None

@@ -3,7 +3,7 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
@@ -12,6 +12,7 @@ import duckdb
 from duckdb import DuckDBPyRelation, StatementType
 from duckdb.sqltypes import DOUBLE, VARCHAR
 
+from statordb.toolkit.asking import ask
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.sql.analysis import Reading, analyse
 from statordb.toolkit.sql.database import explained, open_database
@@ -23,13 +24,13 @@ from statordb.toolkit.sql.live import LiveTable, find_live_table, table_names
 from statordb.toolkit.sql.needs import Need
 from statordb.toolkit.sql.results import Result, Row
 from statordb.toolkit.sql.series import find_series
-from statordb.toolkit.sql.sources import Context, Resolver, Settings, Source, Watcher
+from statordb.toolkit.sql.sources import Context, Settings, Source, Watcher
 from statordb.toolkit.sql.text import Statement, statements_of
 from statordb.toolkit.sql.views import View
 from statordb.toolkit.tables import NoSuchTable
 from statordb.toolkit.target import Target
 
-RESOLVERS: tuple[Resolver, ...] = (find_path, find_live_table, find_series, find_bare_name)
+_FINDERS = (find_path, find_live_table, find_series, find_bare_name)
 """Asked in this order about a name that the session itself has not defined."""
 
 _GIVE_ROWS = (StatementType.SELECT, StatementType.EXPLAIN, StatementType.MULTI)
@@ -52,11 +53,7 @@ class Session:
     """Holds external tables and DuckDB's own. Live tables are read afresh by each statement."""
 
     def __init__(
-        self,
-        target: Target,
-        settings: Settings | None = None,
-        watcher: Watcher | None = None,
-        resolvers: Sequence[Resolver] = RESOLVERS,
+        self, target: Target, settings: Settings | None = None, watcher: Watcher | None = None
     ) -> None:
         settings = settings or Settings()
         with ExitStack() as stack, _plain_errors():
@@ -67,7 +64,6 @@ class Session:
         self._context = Context(
             target, settings, watcher or Watcher(), self._database, scratch / "rows"
         )
-        self._resolvers = resolvers
         self._externals: dict[str, Definition] = {}
         self._views: list[View] = []
         self._behind: dict[str, Reading] = {}
@@ -138,7 +134,11 @@ class Session:
             del self._externals[words[-1]]
             return Result()
         if words == ["show", "tables"]:
-            names = {*table_names(self._context.target), *self._externals, *self._local_names()}
+            names = {
+                *ask(self._context.target, table_names),
+                *self._externals,
+                *self._local_names(),
+            }
             return Result(
                 ["name"], [VARCHAR], [[(name,) for name in sorted(names)]] if names else []
             )
@@ -158,12 +158,9 @@ class Session:
             raise ToolkitError("COPY writes Parquet or JSON; for CSV, give --format csv.")
         if kind == StatementType.INSERT and first == "WITH":
             raise ToolkitError("Put WITH after the table's name: INSERT INTO table WITH ...")
-        if kind in _CHANGE_ROWS or (statement.starts_with("drop", "table") and len(words) == 3):
-            names = set(words[1:3])
-            if not names & self._local_names():
-                raise ToolkitError(
-                    f"{first} changes only tables that were created in this session."
-                )
+        drops_table = statement.starts_with("drop", "table") and len(words) == 3
+        if (kind in _CHANGE_ROWS or drops_table) and not set(words[1:3]) & self._local_names():
+            raise ToolkitError(f"{first} changes only tables that were created in this session.")
         return kind
 
     def _reading(self, statement: Statement) -> Reading:
@@ -191,7 +188,7 @@ class Session:
     def _source(self, name: str) -> Source | None:
         if definition := self._externals.get(name.lower()):
             return ExternalTable(self._context, definition)
-        return next(filter(None, (find(self._context, name) for find in self._resolvers)), None)
+        return next(filter(None, (find(self._context, name) for find in _FINDERS)), None)
 
     def _missing(self, name: str) -> NoSuchTable:
         target = self._context.target
@@ -217,28 +214,26 @@ class Session:
                 raise self._missing(name)
         return views
 
-    def _insert_target(self, insert: Insert) -> LiveTable | ExternalTable | None:
+    def _insert_target(self, insert: Insert) -> LiveTable | None:
         """None is a table of DuckDB's own."""
         if insert.table.lower() in self._local_names():
             return None
         source = self._source(insert.table)
-        if isinstance(source, LiveTable | ExternalTable):
-            return source
-        raise (
-            ToolkitError(f"{insert.table} is no live table.")
-            if source
-            else self._missing(insert.table)
-        )
+        if source is None:
+            raise self._missing(insert.table)
+        if not isinstance(source, LiveTable):
+            raise ToolkitError(f"{insert.table} is no live table.")
+        return source
 
-    def _plan(self, into: LiveTable | ExternalTable | None) -> Result:
+    def _plan(self, into: LiveTable | None) -> Result:
         rows: list[Row] = [
             (read.origin, read.access, read.detail, read.units)
             for view in self._views
             for read in view.reads
         ]
         if into:
-            table = (into.live if isinstance(into, ExternalTable) else into).table
-            rows.append((table.name, "BatchWriteItem", "a write unit for each KB of a row", None))
+            detail = "a write unit for each KB of a row"
+            rows.append((into.table.name, "BatchWriteItem", detail, None))
         columns = ["source", "access", "detail", "units"]
         return Result(columns, [VARCHAR, VARCHAR, VARCHAR, DOUBLE], [rows] if rows else [])
 

@@ -1,4 +1,4 @@
-"""What a name in a query can stand for. A new kind is a `Source`, and a `Resolver` to find it."""
+"""What a name in a query can stand for, and what reading it gives."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -87,6 +87,3 @@ class Read:
 class Source(Protocol):
     def reads(self, need: Need) -> list[Read]:
         """Plan reads that do not overlap, and that together give at least what is needed."""
-
-
-Resolver = Callable[[Context, str], Source | None]
