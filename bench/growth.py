@@ -12,6 +12,7 @@ import click
 
 from bench import report
 from bench.commands import Cost
+from bench.growth_files import FILE_JOBS
 from bench.launching import launch
 from bench.stages import SMALL, TINY, Input, Job, Stage, staged
 from statordb.auth.keys import add_key, new_key
@@ -61,6 +62,7 @@ JOBS = (
     Job("migrate, conditional", lambda stage: _migrate(stage, "rekeyed", "sk"), (SMALL,)),
     Job("verify", _verify),
     Job("keys list", _list_keys, (_ACCESS_KEYS,)),
+    *FILE_JOBS,
 )
 
 
