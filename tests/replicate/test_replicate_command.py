@@ -172,3 +172,10 @@ def test_a_region_with_no_url_is_on_the_default_server(world, monkeypatch):
     world.command("--to", WEST)
     assert world.held(WEST) == {"a": 1}
     assert "REGION=URL" in world.command("--to", world.server.url, status=2)[1]
+
+
+def test_kafka_settings_that_are_not_utf8_are_named(world):
+    (world.folder / "settings").write_text("client.id=café", encoding="cp1252")
+    topic = f"kafka://{world.server.url.removeprefix('http://')}/topic"
+    _, errors = world.command("--kafka-config", "settings", log=topic, status=1)
+    assert errors == "Error: settings is not UTF-8 text; save it as UTF-8.\n"

@@ -9,6 +9,7 @@ import pytest
 from replicate_helpers import EAST, REGIONS, WEST, append, lines, outcome, writes
 
 from statordb.toolkit.replication import SourceTable
+from statordb.toolkit.tables import attribute_definitions, key_schema
 from statordb.toolkit.target import Target
 from support.faults import CALM, ROUGH, Faults
 from support.streams import BOTH_IMAGES
@@ -168,3 +169,18 @@ def test_the_greatest_value_wins_in_any_order_and_deletes_stay(world, tombstone)
         live = {key: int(item["n"]["N"]) for key, item in items.items() if "gone" not in item}
         assert live == outcome(ordered)
         assert (len(items) > len(live)) == bool(tombstone)
+
+
+def test_a_greater_write_that_is_refused_takes_no_lesser_one_with_it(world):
+    index = {"IndexName": "by_tag", "KeySchema": key_schema(["tag"])}
+    for region in REGIONS:
+        world.recreate(
+            region,
+            AttributeDefinitions=attribute_definitions([("id", "S"), ("tag", "S")]),
+            GlobalSecondaryIndexes=[index | {"Projection": {"ProjectionType": "ALL"}}],
+        )
+    unfit = {"id": "a", "n": 9, "tag": "x" * 3000}
+    append(world.log, [unfit, *({"id": "a", "n": n} for n in (1, 3, 2))])
+    result = world.replicate(newest_by="n")
+    assert [(each.delivered, each.rejected) for each in result.regions] == [(3, 1)] * 2
+    world.assert_everywhere({"a": 3})

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import sys
 import threading
@@ -85,6 +86,31 @@ def using(url, action, **settings):
 def test_an_error_tells_what_became_of_the_request(reply, error):
     with scripted(reply) as (url, _), pytest.raises(error):
         using(url, lambda client: client.send("PutItem", b"{}"), timeout_s=0.5)
+
+
+def test_each_request_on_one_connection_has_the_whole_timeout():
+    async def twice(client):
+        await client.send("PutItem", b"{}")
+        await asyncio.sleep(0.2)
+        started = time.monotonic()
+        with pytest.raises(OutcomeUnknown, match="no reply in"):
+            await client.send("PutItem", b"{}")
+        return time.monotonic() - started
+
+    with scripted(FINE, STALL) as (url, _):
+        assert using(url, twice, timeout_s=0.5) > 0.45
+
+
+@pytest.mark.parametrize(
+    ("operation", "code"),
+    [("GetRecords", b"LimitExceeded"), ("TransactGetItems", b"TransactionCanceled")],
+)
+def test_a_code_means_try_later_only_for_the_operations_that_use_it_so(operation, code):
+    refusal = 400, b'{"__type":"x#%bException"}' % code
+    with scripted(refusal, FINE, refusal) as (url, _):
+        assert using(url, lambda client: client.call(operation)) == {}
+        with pytest.raises(Refused):
+            using(url, lambda client: client.call("CreateTable"))
 
 
 def test_a_request_that_found_no_server_was_never_sent():

@@ -32,6 +32,7 @@ class Backlog:
         """Of all that is not yet acknowledged. A unit is at most 1 KB, so this bounds memory."""
         self._newest: dict[Hashable, Write] = {}
         self._replaced: dict[Hashable, list[Write]] = {}
+        self._outdone: dict[Write, list[Write]] = {}
         self._doubts: dict[Hashable, _Doubt] = {}
 
     def add(self, writes: Iterable[Write]) -> None:
@@ -47,6 +48,11 @@ class Backlog:
             newest[key] = write
         self.units += units
 
+    def outdo(self, write: Write, by: Write) -> None:
+        """Add a write that is not needed if `by`, its key's newest, lands or is replaced."""
+        self.units += write.units
+        self._outdone.setdefault(by, []).append(write)
+
     def take(self, count: int) -> list[Write]:
         """Each write taken must come back through `landed`, `put_back` or `drop`."""
         newest, dequeue = self._newest, self.queue.popleft
@@ -61,20 +67,27 @@ class Backlog:
         done = []
         for write in writes:
             key = write.key
-            if (replaced and key in replaced) or (doubts and key in doubts):
-                done += self._settled(write, self._covered_by(write), sent_at)
+            if (replaced and key in replaced) or (doubts and key in doubts) or self._outdone:
+                covered = self._covered_by(write)
+                done += [each for by in covered for each in self._outdone.pop(by, ())]
+                done += self._settled(write, covered, sent_at)
             else:
                 del newest[key]
                 done.append(write)
         self.units -= sum([write.units for write in done])
         return [write.tag for write in done]
 
-    def drop(self, write: Write) -> None:
-        """Forget a write that can never succeed. What it replaced counts again."""
-        self.units -= write.units
+    def drop(self, write: Write) -> list[Write]:
+        """Forget a write that can never succeed. What it replaced counts again.
+
+        Return what it outdid, to be added anew.
+        """
+        outdone = self._outdone.pop(write, [])
+        self.units -= sum(each.units for each in (write, *outdone))
         line = self._line_of(write.key)
         line.remove(write)
         self._requeue(write.key, line)
+        return outdone
 
     def newest(self, key: Hashable) -> Write | None:
         return self._newest.get(key)

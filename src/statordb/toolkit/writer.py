@@ -265,7 +265,7 @@ class BulkWriter:
         if len(batch) > 1:
             middle = len(batch) // 2
             return await self._try(batch[:middle]) + await self._try(batch[middle:])
-        self._backlog.drop(batch[0])
+        self.add(self._backlog.drop(batch[0]))
         self.stats.rejected += 1
         self._reject(batch[0], refusal.message or refusal.code)
         return []

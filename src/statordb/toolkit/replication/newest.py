@@ -6,7 +6,7 @@ refuse an older put, so a delete is either remembered on disk or leaves a tombst
 
 import re
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -92,14 +92,16 @@ class NewestWriter(RegionWriter):
     _batch_writes = 1
 
     def add(self, writes: Iterable[Write]) -> None:
-        super().add(map(self._greatest, writes))
+        """Of the writes that wait for one key, only the greatest is sent."""
+        super().add(self._greatest(writes))
 
-    def _greatest(self, write: Write) -> Write:
-        """Of the writes that wait for one key, the greatest stands for all."""
-        waiting = self._backlog.newest(write.key)
-        if waiting and _is_older(_version(write), _version(waiting)):
-            return Write(write.key, waiting.request, waiting.units, write.tag)
-        return write
+    def _greatest(self, writes: Iterable[Write]) -> Iterator[Write]:
+        for write in writes:
+            waiting = self._backlog.newest(write.key)
+            if waiting and _is_older(_version(write), _version(waiting)):
+                self._backlog.outdo(write, by=waiting)
+            else:
+                yield write
 
     async def _send(self, batch: list[Write]) -> list[Write]:
         (write,) = batch
