@@ -112,3 +112,18 @@ def test_a_copy_of_a_store_can_be_compared_with_the_original(tmp_path):
         subprocess.run([*STATORDB, "backup", "copy", "--data", "data"], check=True)
         with Server("--data", tmp_path / "copy") as second:
             assert "matches" in statordb("verify", "rows", "--to", f"us-east-1={second.url}").stdout
+
+
+def test_a_lag_that_is_no_number_is_refused(tables):
+    assert "number of seconds" in tables.verify("--lag", "nan", status=2).stderr
+
+
+def test_large_items_that_differ_are_read_again_a_few_at_a_time(tables):
+    tables.create(tables.source, [result("t", n, text="a" * 390_000) for n in range(30)])
+    tables.create(tables.target)
+    with FaultyProxy(tables.url) as proxy:
+        found = verify(
+            Target.resolve(proxy.url), tables.source.name, [], tables.target.name, lag_s=0
+        )
+    assert found.targets[0].differences == {"missing": 30}
+    assert proxy.counts["BatchGetItem"] >= 2 * 3

@@ -121,6 +121,7 @@ class _Job:
         async with scan(side.client, request, pace=side.pace, in_flight_max=_PAGES_AHEAD) as pages:
             async for page in pages:
                 self._digests.add(map(row_of, page.items()))
+                side.item_bytes = max(side.item_bytes, len(page.json) // (page.count or 1))
                 if number == SOURCE:
                     self._result.source_items += page.count
                 else:

@@ -9,7 +9,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from statordb.model.values import Item
-from statordb.toolkit.lookups import BATCH_GETS, encode_sorted
+from statordb.toolkit.lookups import encode_sorted
 from statordb.toolkit.rekeying import Rekeying
 
 SOURCE = 0
@@ -78,10 +78,10 @@ class Digests:
         rows = [(side, look, *each) for each in suspects]
         self._db.executemany("INSERT INTO suspects VALUES (?, ?, ?, ?, ?, ?)", rows)
 
-    def suspects(self, side: int, look: int) -> Iterator[list[Suspect]]:
+    def suspects(self, side: int, look: int, at_once: int) -> Iterator[list[Suspect]]:
         rows = self._db.execute(
             "SELECT key, old_key, rival, digest FROM suspects WHERE side = ? AND look = ?",
             (side, look),
         )
-        while batch := rows.fetchmany(BATCH_GETS):
+        while batch := rows.fetchmany(at_once):
             yield list(map(Suspect._make, batch))

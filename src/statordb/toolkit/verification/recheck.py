@@ -14,7 +14,7 @@ import msgspec
 from statordb.capacity.units import read_units
 from statordb.model.values import Item, item_size
 from statordb.toolkit.client import Client, all_of
-from statordb.toolkit.lookups import encode_sorted, get_many
+from statordb.toolkit.lookups import BATCH_GETS, encode_sorted, get_many
 from statordb.toolkit.pacing import Pace, Pacer
 from statordb.toolkit.rekeying import Rekeying, Unplaceable
 from statordb.toolkit.tables import Table
@@ -29,6 +29,7 @@ from statordb.toolkit.verification.report import Difference, Kind
 
 _LOOKS = 5
 _BATCHES_AT_ONCE = 4
+_BATCH_BYTES = 4 << 20
 
 
 @dataclass
@@ -36,6 +37,8 @@ class Side:
     client: Client
     table: Table
     pace: Pace
+    item_bytes: int = 1
+    """The greatest mean of a page that has been scanned."""
 
     def __post_init__(self) -> None:
         self._pacer = Pacer(self.pace)
@@ -61,11 +64,13 @@ class Recheck:
 
     async def run(self, scanned_at: float, lag_s: float) -> None:
         looked_at = scanned_at
+        fitting = _BATCH_BYTES // max(self.source.item_bytes, self.target.item_bytes)
+        at_once = max(1, min(fitting, BATCH_GETS))
         for look in range(_LOOKS):
-            if not next(self.digests.suspects(self.side, look), None):
+            if not next(self.digests.suspects(self.side, look, 1), None):
                 return
             await asyncio.sleep(looked_at + lag_s - time.monotonic())
-            batches = self.digests.suspects(self.side, look)
+            batches = self.digests.suspects(self.side, look, at_once)
             await all_of(self._work(batches, look) for _ in range(_BATCHES_AT_ONCE))
             looked_at = time.monotonic()
 
