@@ -1,5 +1,6 @@
 """Counters that take more additions a second than one item can."""
 
+from collections.abc import Iterable
 from random import randrange
 from typing import Any
 from uuid import uuid4
@@ -36,9 +37,10 @@ class ShardedCounter(Pattern):
         """Without `exact` this costs half, and counts twice if the SDK retries a lost reply."""
         if type(amount) is not int:
             raise TypeError(f"The amount must be an int, not {type(amount).__name__}.")
+        shard = randrange(self._record.current().writable)
         update = {
             "TableName": self.table,
-            "Key": _key(name, randrange(self._record.current().writable)),
+            "Key": _keys(name, [shard])[0],
             "UpdateExpression": "ADD n :n",
             "ExpressionAttributeValues": {":n": number(amount)},
         }
@@ -50,12 +52,13 @@ class ShardedCounter(Pattern):
 
     def value(self, name: str, *, consistent: bool = True) -> int:
         """The sum of all additions that have returned, and of some that are under way."""
-        keys = [_key(name, shard) for shard in range(self._record.current().readable)]
+        keys = _keys(name, range(self._record.current().readable))
         shards = self._calls.get_all(
             self.table, keys, ConsistentRead=consistent, ProjectionExpression="n"
         )
         return sum(int(item["n"]["N"]) for item in shards)
 
 
-def _key(name: str, shard: int) -> Item:
-    return {"pk": {"S": in_shard(key_text(name, "counter's name", KEY_BYTES_MAX), shard)}}
+def _keys(name: str, shards: Iterable[int]) -> list[Item]:
+    key_text(name, "counter's name", KEY_BYTES_MAX)
+    return [{"pk": {"S": in_shard(name, shard)}} for shard in shards]
