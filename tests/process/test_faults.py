@@ -3,9 +3,9 @@
 import re
 import resource
 import signal
-import subprocess
 import sys
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
@@ -14,7 +14,7 @@ import pytest
 
 from bench.wire import Connection, RefusedError, table_definition
 from statordb.storage.embedded.inspection import inspect_folder
-from support.checking import check_folder
+from support.checking import check_folder, snapshot_holder
 from support.history import Outcome, Recorder, check
 from support.programs import require, run
 from support.server import STATORDB, Server
@@ -74,17 +74,18 @@ def test_a_full_disk_refuses_writes_serves_reads_and_recovers(tmp_path):
 TRAPPED = """
 import os, signal
 from statordb.cli import main
-from statordb.storage.embedded import group
+from statordb.storage.embedded.journal import Journal
 
 def stop():
     os.kill(os.getpid(), signal.SIGSTOP)
 
-def store_then_stop(self, txn, store=group.Group.store):
-    store(self, txn)
-    if any(b'"trap"' in record for record in self.records.values() if record):
+def write_then_stop(self, place, records, write=Journal.write):
+    frame = write(self, place, records)
+    if any(b'"trap"' in record for record in records.values() if record):
         stop()
+    return frame
 
-group.Group.store = store_then_stop
+Journal.write = write_then_stop
 main()
 """
 
@@ -107,35 +108,22 @@ def test_a_worker_killed_with_the_write_lock_blocks_nobody(tmp_path):
     assert check_folder(tmp_path)["problems"] == []
 
 
-SNAPSHOT_HOLDER = """
-import pathlib, sys
-from statordb.storage.embedded import open_environment
-
-with open_environment(pathlib.Path(sys.argv[1])).begin():
-    print(flush=True)
-    sys.stdin.read()
-"""
-
-
 def test_a_dead_readers_snapshot_does_not_make_the_file_grow(tmp_path):
     """Nothing is started in its place, which would clear the snapshot on opening the folder."""
 
     def growth():
         before = (tmp_path / "data.mdb").stat().st_size
-        for number in range(100):
-            call(server, "PutItem", Item=item(id="a", n=number))
+        for number in range(250):  # Enough for some twenty checkpoints.
+            call(server, "PutItem", Item=item(id="a", n=number, text="x" * 350_000))
         return (tmp_path / "data.mdb").stat().st_size - before
 
     with Server("--data", tmp_path) as server:
         make_notes(server)
-        command = [sys.executable, "-c", SNAPSHOT_HOLDER, tmp_path]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-            holder.stdout.readline()
+        with snapshot_holder(tmp_path) as holder:
             while_held = growth()
             holder.kill()
-        time.sleep(0.2)
-        assert while_held > 500_000
-        assert growth() + growth() < while_held / 10
+        assert while_held > 3_000_000
+        assert growth() < while_held / 4
 
 
 # Kills itself at a job's third step, just before or just after that commits.
@@ -227,33 +215,29 @@ def test_expiry_resumes_and_logs_each_item_once(tmp_path):
 
 
 def answered_before_durable(trace):
-    """Return the marks that a reply showed, and those of them that were not yet on the disk.
-
-    A commit is its pages, a sync, and then a meta page through a descriptor that syncs by itself.
-    """
-    syncing, pending = set(), {}
-    written, synced, durable, answered, early = set(), set(), set(), set(), set()
+    """Return the marks that a reply showed, and those of them that were not yet on the disk."""
+    pending, written, covered = {}, defaultdict(set), {}
+    durable, answered, early = set(), set(), set()
     for line in trace.splitlines():
         thread, text = line.split(maxsplit=1)
         marks = set(re.findall(r"mark-\d+-", text))
         if "HTTP/1.1 200" in text and re.match(r"(write|send)", text):
             answered |= marks
             early |= marks - durable
+        # A sync covers only what was written before it began.
+        if syncing := re.match(r"f\w*sync\(\d+<([^>]*)>", text):
+            covered[thread] = set(written[syncing[1]])
         # Calls on the disk count once they have returned.
         if text.endswith("<unfinished ...>"):
             pending[thread] = text
             continue
         if text.startswith("<..."):
             text = pending.pop(thread) + text
-        if opened := re.match(r"openat\(.*data\.mdb.*O_D?SYNC.* = (\d+)", text):
-            syncing.add(opened[1])
-        elif on_data := re.match(r"(\w+)\((\d+)<[^>]*data\.mdb>", text):
-            if "sync" in on_data[1]:
-                synced |= written
-            elif on_data[2] in syncing:
-                durable |= synced
+        if on_journal := re.match(r"(\w+)\(\d+<([^>]*journal\.\d)>", text):
+            if "sync" in on_journal[1]:
+                durable |= covered[thread]
             else:
-                written |= set(re.findall(r"mark-\d+-", text))
+                written[on_journal[2]] |= set(re.findall(r"mark-\d+-", text))
     return answered, early
 
 
@@ -261,7 +245,7 @@ def answered_before_durable(trace):
 @pytest.mark.parametrize(("flags", "is_synced"), [((), True), (("--in-memory",), False)])
 def test_no_write_is_answered_before_its_sync(tmp_path, flags, is_synced):
     """The unsynced store shows that this test can fail."""
-    calls = "trace=openat,write,writev,sendto,sendmsg,pwrite64,pwritev,fsync,fdatasync"
+    calls = "trace=write,writev,sendto,sendmsg,fsync,fdatasync"
     strace = [require("strace"), "-fy", "--seccomp-bpf", "-s65536", "-e", calls]
 
     def write(number):

@@ -1,15 +1,20 @@
 import asyncio
+import shutil
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import lmdb
 import pytest
 
 from statordb.storage.embedded import EmbeddedStore, open_environment
 from statordb.storage.embedded.bookkeeping import FORMAT_KEY
-from statordb.storage.protocol import StoreError, StoreUnavailable
+from statordb.storage.embedded.copying import copy_folder
+from statordb.storage.protocol import StoreError
 from statordb.storage.records import body_of, seal
+from support.checking import check_folder, snapshot_holder
 from support.local import Local, Refused
+from support.server import Server
 from support.wire import item
 
 
@@ -34,6 +39,39 @@ def test_a_newer_format_is_refused_by_name(folder):
         txn.put(FORMAT_KEY, (99).to_bytes(8))
     with pytest.raises(StoreError, match="storage format 99"):
         open_environment(folder)
+
+
+@pytest.fixture
+def format_1(tmp_path):
+    """A folder that release 0.1.0 wrote: 40 notes, with an index, a stream, expiry and a backup."""
+    shutil.unpack_archive(Path(__file__).with_name("format-1.tar.xz"), tmp_path)
+    return tmp_path
+
+
+def test_a_folder_of_format_1_opens_whole_and_goes_on(format_1):
+    notes = [item(id=f"note-{n}", colour="red", due=4_000_000_000 + n) for n in range(40)]
+    for expected in (notes, [*notes, item(id="new", colour="red")]):
+        with Server("--data", format_1) as server:
+            client = server.client()
+            for index in ({}, {"IndexName": "by-colour"}):
+                found = client.scan(TableName="notes", **index)["Items"]
+                assert len(found) == len(expected) and all(each in found for each in expected)
+            assert client.describe_table(TableName="notes")["Table"]["ItemCount"] == len(expected)
+            assert len(client.list_backups()["BackupSummaries"]) == 1
+            client.put_item(TableName="notes", Item=item(id="new", colour="red"))
+    report = check_folder(format_1)
+    assert (report["problems"], report["items"]) == ([], 41)
+
+
+def test_a_folder_is_not_upgraded_under_a_running_server_but_can_be_backed_up(
+    format_1, tmp_path_factory
+):
+    copy = tmp_path_factory.mktemp("copy")
+    with snapshot_holder(format_1) as holder:
+        with pytest.raises(StoreError, match=f"process {holder.pid} is using it"):
+            Local(format_1)
+        copy_folder(format_1, copy)
+    assert check_folder(copy)["items"] == 40
 
 
 def test_another_programs_database_is_left_alone(tmp_path):
@@ -62,26 +100,6 @@ def test_a_damaged_item_is_an_error_and_never_an_answer(folder):
     db.close()
 
 
-def test_a_group_that_cannot_be_stored_acknowledges_nothing(tmp_path):
-    small, large = b"space000small", b"space000large"
-
-    async def scenario():
-        store = EmbeddedStore(open_environment(tmp_path, map_bytes=1 << 20), int, inline=False)
-
-        def put(key, size):
-            records = {key: seal(bytes(size))}
-            return store.commit([], lambda _, staged: staged.records.update(records), None)
-
-        outcomes = await asyncio.gather(put(small, 1), put(large, 2 << 20), return_exceptions=True)
-        assert [type(outcome) for outcome in outcomes] == [StoreUnavailable] * 2
-        assert await store.get([small, large], None, True) == [None, None]
-        await put(small, 1)
-        assert await store.get([small], None, True) == [seal(bytes(1))]
-        await store.close()
-
-    asyncio.run(scenario())
-
-
 def count_up(folder, rounds):
     """Keep 40 increments of one counter in flight, and return the values that they made."""
     key = b"space000counter"
@@ -103,7 +121,7 @@ def count_up(folder, rounds):
     return asyncio.run(scenario())
 
 
-def test_a_group_that_was_planned_ahead_never_overwrites_another_process(tmp_path):
+def test_processes_never_overwrite_each_other(tmp_path):
     open_environment(tmp_path).close()
     with ProcessPoolExecutor(2, get_context("fork")) as pool:
         first, second = pool.map(count_up, [tmp_path] * 2, [300] * 2)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from msgspec import Struct
 
@@ -23,31 +23,26 @@ class Write(Struct):
     error: BaseException | None = None
 
 
-class Snapshot(Protocol):
-    def get(self, key: bytes, /) -> bytes | None: ...
-
-
 class Decisions:
-    def __init__(self, version: int, clock_us: int, earlier: dict[bytes, bytes | None]) -> None:
-        """`earlier` is what the group before this one staged, if that may not be readable yet."""
+    def __init__(self, read: Callable[[bytes], bytes | None], version: int, clock_us: int) -> None:
+        self.read = read
         self.writes: list[Write] = []
         self.records: dict[bytes, bytes | None] = {}
+        self.before: dict[bytes, bytes | None] = {}
+        """What `read` has given."""
         self.appends = self.records
         """Where log records go, each keyed by the least position that it may have."""
         self.is_accepted = False
         """Some write in it was not refused."""
         self.version = self.first_version = version
         self.clock_us = clock_us
-        self._visible = dict(earlier)
         self._held_bytes = 0
 
-    def decide(
-        self, snapshot: Snapshot, waiting: deque[Write], count_max: int, now_us: int
-    ) -> None:
+    def decide(self, waiting: deque[Write], now_us: int, count_max: int = -1) -> None:
         """Take writes from `waiting` and run them, leaving each one's result or error in it."""
         # The clock is stored, so time never runs backwards across workers or restarts.
         clock_us = max(self.clock_us, now_us - 1)
-        visible, records, get = self._visible, self.records, snapshot.get
+        records, before, read = self.records, self.before, self.read
         while waiting and count_max and len(records) < _GROUP_RECORDS_MAX:
             if self._held_bytes > _GROUP_BYTES_MAX:
                 return
@@ -58,9 +53,14 @@ class Decisions:
             try:
                 if write.version != self.version and write.version is not None:
                     raise StaleCatalog
-                found = [visible[key] if key in visible else get(key) for key in write.reads]
-                verify(joined := b"".join(filter(None, found)))
-                self._held_bytes += len(joined)
+                found = []
+                for key in write.reads:
+                    if key in records:
+                        record = records[key]
+                    elif record := before.setdefault(key, read(key)):
+                        verify(record)
+                        self._held_bytes += len(record)
+                    found.append(record)
                 write.result, write.error = write.decide(found, staged), None
             except Exception as error:
                 write.error = error
@@ -69,9 +69,10 @@ class Decisions:
             for prefix, record in staged.appends:
                 self.appends[prefix + clock_us.to_bytes(POSITION_BYTES)] = record
                 clock_us += 1
-            self._held_bytes += sum(map(len, filter(None, staged.records.values())))
-            records.update(staged.records)
-            visible.update(staged.records)
+            for key, record in staged.records.items():
+                records[key] = record
+                if record:
+                    self._held_bytes += len(record)
             self.version += staged.changes_catalog
             self.clock_us = clock_us
             self.is_accepted = True

@@ -5,7 +5,6 @@ could see them. It is not thread-safe.
 """
 
 import itertools
-import shutil
 from pathlib import Path
 from random import Random
 
@@ -62,8 +61,8 @@ class Sandbox(Api):
         self, folder: Path, settings: Settings, seed: int = 0, start_s: float | None = None
     ) -> None:
         self.clock = SandboxClock(start_s)
-        self._environment = open_environment(folder, sync=False, map_bytes=_MAP_BYTES)
-        self.store = EmbeddedStore(self._environment, self.clock, inline=True)
+        environment = open_environment(folder, sync=False, map_bytes=_MAP_BYTES)
+        self.store = EmbeddedStore(environment, self.clock, inline=True)
         self._settings = settings
         self.seed = seed
         self.start = self.snapshot()
@@ -74,7 +73,7 @@ class Sandbox(Api):
     def _begin(self) -> None:
         self.database = SandboxDatabase(self, self._settings)
         self.faults = Faults(self.seed)
-        self._has_work = len(self.start.records) > 1  # A new store holds only its format.
+        self._has_work = len(self.start.records) > 2  # A new store has only two of its own.
 
     async def call(
         self,
@@ -153,15 +152,11 @@ class Sandbox(Api):
         await self.run_jobs(expires_items=True)
 
     def snapshot(self) -> Snapshot:
-        with self._environment.begin() as txn:
-            return Snapshot(tuple(txn.cursor()), self.clock.is_running, self.clock.offset_us)
+        return Snapshot(self.store.everything(), self.clock.is_running, self.clock.offset_us)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Faults, lags, budgets and counts start afresh."""
-        with self._environment.begin(write=True) as txn:
-            txn.drop(self._environment.open_db(txn=txn), delete=False)
-            txn.cursor().putmulti(snapshot.records, append=True)
-        shutil.rmtree(Path(self._environment.path(), "posts"), ignore_errors=True)
+        self.store.replace_everything(snapshot.records)
         self.clock.is_running = snapshot.clock_is_running
         self.clock.offset_us = snapshot.clock_offset_us
         self._begin()

@@ -1,28 +1,31 @@
-"""The store's own records, in space 0. They share a page, so a commit pays for them once."""
+"""The store's own records, in space 0. All but the first two pass through the journal."""
 
+from collections.abc import Callable
 from struct import Struct
 
-import lmdb
 from zlib_ng.zlib_ng import crc32
 
 from statordb.storage.protocol import Totals
 
 OWN_SPACE = bytes(8)
 FORMAT_KEY = OWN_SPACE + b"format"
+JOURNAL_KEY = OWN_SPACE + b"journal"
 VERSION_KEY = OWN_SPACE + b"catalog"
 CLOCK_KEY = OWN_SPACE + b"clock"
 FINGERPRINT_KEY = OWN_SPACE + b"fingerprint"
 TOTALS_PREFIX = OWN_SPACE + b"totals"
 
+Read = Callable[[bytes], bytes | None]
+
 _TOTALS = Struct(">qq")
 
 
-def read_number(txn: "lmdb.Transaction[bytes]", key: bytes) -> int:
-    return int.from_bytes(txn.get(key, b""))
+def read_number(read: Read, key: bytes) -> int:
+    return int.from_bytes(read(key) or b"")
 
 
-def write_number(txn: "lmdb.Transaction[bytes]", key: bytes, number: int) -> None:
-    txn.put(key, number.to_bytes(8))
+def pack_number(number: int) -> bytes:
+    return (number % (1 << 64)).to_bytes(8)
 
 
 def print_of(key: bytes, record: bytes) -> int:
@@ -33,18 +36,10 @@ def print_of(key: bytes, record: bytes) -> int:
     return crc32(record[-4:] + key)
 
 
-def add_to_fingerprint(txn: "lmdb.Transaction[bytes]", change: int) -> None:
-    write_number(txn, FINGERPRINT_KEY, (read_number(txn, FINGERPRINT_KEY) + change) % (1 << 64))
-
-
-def read_totals(txn: "lmdb.Transaction[bytes]", space: bytes) -> Totals:
-    stored = txn.get(TOTALS_PREFIX + space)
+def read_totals(read: Read, space: bytes) -> Totals:
+    stored = read(TOTALS_PREFIX + space)
     return Totals(*_TOTALS.unpack(stored)) if stored else Totals()
 
 
-def add_totals(txn: "lmdb.Transaction[bytes]", space: bytes, change: Totals) -> None:
-    totals = read_totals(txn, space)
-    if count := totals.count + change.count:
-        txn.put(TOTALS_PREFIX + space, _TOTALS.pack(count, totals.size + change.size))
-    else:
-        txn.delete(TOTALS_PREFIX + space)
+def pack_totals(count: int, size: int) -> bytes | None:
+    return _TOTALS.pack(count, size) if count else None

@@ -3,12 +3,17 @@
 import os
 import shutil
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import lmdb
 
-from statordb.storage.embedded.folder import DATA_FILE, mark, open_environment
+from statordb.storage.embedded.bookkeeping import JOURNAL_KEY
+from statordb.storage.embedded.folder import DATA_FILE, map_folder, mark, open_environment
 from statordb.storage.embedded.inspection import inspect_folder
+from statordb.storage.embedded.journal import Journal, fresh_start
+from statordb.storage.embedded.view import Overlay, View
+from statordb.storage.embedded.writer import store
 from statordb.storage.protocol import DamagedData, StoreError
 
 
@@ -41,8 +46,13 @@ def copy_folder(folder: Path, destination: Path) -> int:
 
 
 def _copy(folder: Path, draft: Path) -> None:
-    with open_environment(folder) as environment:
-        environment.copy(str(draft), compact=True)
+    with open_environment(folder) as environment, closing(Journal(folder, syncs=False)) as journal:
+        view = View(environment, journal, on_snapshot=lambda: None)
+        view.follow_to_end()
+        environment.copy(str(draft), compact=True, txn=view.snapshot)
+    with map_folder(draft) as environment, environment.begin(write=True) as txn:
+        store(txn, Overlay(view.unsynced, txn.get))
+        txn.put(JOURNAL_KEY, fresh_start(view.end.position))
     (draft / DATA_FILE).chmod(0o600)  # It holds the access keys.
     with (draft / DATA_FILE).open("rb+") as file:
         os.fsync(file.fileno())

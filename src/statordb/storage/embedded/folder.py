@@ -10,11 +10,12 @@ from pathlib import Path
 
 import lmdb
 
-from statordb.storage.embedded.bookkeeping import FORMAT_KEY, read_number, write_number
+from statordb.storage.embedded.bookkeeping import FORMAT_KEY, JOURNAL_KEY, pack_number, read_number
+from statordb.storage.embedded.journal import JOURNAL_FILES, MARKS_FILE, Journal, fresh_start
 from statordb.storage.embedded.pages import damage_in_pages
 from statordb.storage.protocol import DamagedData, StoreError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DATA_FILE = "data.mdb"
 MARKER_FILE = "STATORDB"
 LOCK_FILE = "lock.mdb"
@@ -22,6 +23,7 @@ BUCKETS_FOLDER = "buckets"
 POSTS_FOLDER = "posts"
 
 _OWN_NAMES = {DATA_FILE, LOCK_FILE, MARKER_FILE, BUCKETS_FOLDER, POSTS_FOLDER}
+_OWN_NAMES |= {*JOURNAL_FILES, MARKS_FILE}
 _MARKER_TEXT = b"This folder holds a StatorDB database. Keep this file with data.mdb.\n"
 _READERS_MAX = 1024
 _LOCK_BYTES = 68 << 10
@@ -46,6 +48,31 @@ def open_environment(
             environment.close()
             raise
     return environment
+
+
+def open_journal(environment: lmdb.Environment) -> Journal:
+    folder, syncs = Path(environment.path()), environment.flags()["sync"]
+    with _plain_failures(folder):
+        _upgrade(environment, folder)
+        journal = Journal(folder, syncs=syncs)
+        if syncs:
+            _sync_folders(folder)
+    return journal
+
+
+def _upgrade(environment: lmdb.Environment, folder: Path) -> None:
+    """Format 1 is format 2 with an empty journal. But its servers must not miss a later frame."""
+    with environment.begin() as txn:
+        if read_number(txn.get, FORMAT_KEY) == FORMAT_VERSION:
+            return
+    _, *readers = environment.readers().splitlines()
+    if others := {int(line.split()[0]) for line in readers} - {os.getpid()}:
+        raise StoreError(
+            f"{folder} has to be upgraded to storage format {FORMAT_VERSION}, and process "
+            f"{min(others)} is using it; stop that first."
+        )
+    with environment.begin(write=True) as txn:
+        txn.put(FORMAT_KEY, pack_number(FORMAT_VERSION))
 
 
 def map_folder(folder: Path, sync: bool = True, map_bytes: int | None = None) -> lmdb.Environment:
@@ -151,9 +178,10 @@ def _map_bytes(folder: Path) -> int:
 def _check_format(environment: lmdb.Environment, folder: Path, is_marked: bool) -> None:
     if not is_marked and not environment.stat()["entries"]:
         with environment.begin(write=True) as txn:
-            write_number(txn, FORMAT_KEY, FORMAT_VERSION)
+            txn.put(FORMAT_KEY, pack_number(FORMAT_VERSION))
+            txn.put(JOURNAL_KEY, fresh_start(), overwrite=False)
     with environment.begin() as txn:
-        found = read_number(txn, FORMAT_KEY)
+        found = read_number(txn.get, FORMAT_KEY)
     if not found:
         raise StoreError(f"{folder / DATA_FILE} is not a StatorDB database.")
     if found > FORMAT_VERSION:
@@ -165,11 +193,15 @@ def _check_format(environment: lmdb.Environment, folder: Path, is_marked: bool) 
 
 def mark(folder: Path, sync: bool) -> None:
     (folder / MARKER_FILE).write_bytes(_MARKER_TEXT)
-    if sync and os.name == "posix":
-        # A new file survives a power cut only once the folders that name it are synced.
-        for directory in (folder, folder.absolute().parent):
-            descriptor = os.open(directory, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+    if sync:
+        _sync_folders(folder, folder.absolute().parent)
+
+
+def _sync_folders(*folders: Path) -> None:
+    """A new file survives a power cut only once the folders that name it are synced."""
+    for folder in folders if os.name == "posix" else ():
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,59 +1,54 @@
-"""A group of writes: deciding them on top of a transaction, and storing what they staged."""
+"""A group of writes, as the records of one frame: what they staged, and the store's own numbers."""
 
 from collections import defaultdict
-
-import lmdb
 
 from statordb.storage.decisions import Decisions
 from statordb.storage.embedded.bookkeeping import (
     CLOCK_KEY,
+    FINGERPRINT_KEY,
+    TOTALS_PREFIX,
     VERSION_KEY,
-    add_to_fingerprint,
-    add_totals,
+    Read,
+    pack_number,
+    pack_totals,
     print_of,
     read_number,
-    write_number,
+    read_totals,
 )
+from statordb.storage.embedded.journal import Records
 from statordb.storage.protocol import Totals
 from statordb.storage.records import unpack_size
 
 
 class Group(Decisions):
-    @classmethod
-    def on_top_of(cls, txn: "lmdb.Transaction[bytes]") -> "Group":
-        return cls(read_number(txn, VERSION_KEY), read_number(txn, CLOCK_KEY), {})
+    def __init__(self, read: Read) -> None:
+        super().__init__(read, read_number(read, VERSION_KEY), read_number(read, CLOCK_KEY))
 
-    def successor(self) -> "Group":
-        """Start the next group, on the assumption that this one will commit just before it."""
-        return Group(self.version, self.clock_us, self.records)
-
-    def store(self, txn: "lmdb.Transaction[bytes]") -> None:
-        # A group of refusals dirties no page, and LMDB then skips the sync.
-        if not self.is_accepted:
-            return
-        totals: defaultdict[bytes, Totals] = defaultdict(Totals)
+    def with_bookkeeping(self) -> Records:
+        records, before, read = self.records, self.before, self.read
+        changes: defaultdict[bytes, Totals] = defaultdict(Totals)
         # The store's own numbers have no checksums, so they are added to the fingerprint too.
-        prints = self.clock_us - read_number(txn, CLOCK_KEY) + self.version - self.first_version
-        for key, record in self.records.items():
-            change = totals[key[:8]]
-            if record is None:
-                replaced = txn.pop(key)
-            else:
-                replaced = txn.replace(key, record)
+        prints = self.clock_us - read_number(read, CLOCK_KEY) + self.version - self.first_version
+        for key, record in records.items():
+            change = changes[key[:8]]
+            if record:
                 prints += print_of(key, record)
                 if size := unpack_size(record)[0]:
                     change.count += 1
                     change.size += size
-            if replaced:
+            if replaced := before[key] if key in before else read(key):
                 prints -= print_of(key, replaced)
                 if size := unpack_size(replaced)[0]:
                     change.count -= 1
                     change.size -= size
-        for space, change in totals.items():
+        for space, change in changes.items():
             if change.count or change.size:
-                add_totals(txn, space, change)
+                totals = read_totals(read, space)
+                count, size = totals.count + change.count, totals.size + change.size
+                records[TOTALS_PREFIX + space] = pack_totals(count, size)
                 prints += change.count + change.size
-        add_to_fingerprint(txn, prints)
-        write_number(txn, CLOCK_KEY, self.clock_us)
+        records[FINGERPRINT_KEY] = pack_number(read_number(read, FINGERPRINT_KEY) + prints)
+        records[CLOCK_KEY] = pack_number(self.clock_us)
         if self.version != self.first_version:
-            write_number(txn, VERSION_KEY, self.version)
+            records[VERSION_KEY] = pack_number(self.version)
+        return records

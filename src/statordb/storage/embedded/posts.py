@@ -4,6 +4,7 @@ A post is `posts/<topic in hex>/<member in hex>`, a sealed record whose stamp is
 folder may be deleted at any time.
 """
 
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,6 +45,9 @@ class Posts:
                     if _expiry_us(record) > now_us:
                         found[bytes.fromhex(path.name).decode()] = body_of(record)
         return found
+
+    def clear(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     def _sweep(self, now_us: int) -> None:
         for topic in self._folder.iterdir():

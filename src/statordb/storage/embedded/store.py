@@ -1,21 +1,25 @@
-"""The `Store` protocol on LMDB. A read takes a snapshot, and suspends only in a long range."""
+"""The `Store` protocol on a journal and LMDB. A read suspends only in a long range."""
 
 import struct
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import lmdb
 
 from statordb.model.keys import Span, space_prefix
 from statordb.storage.decisions import Write
-from statordb.storage.embedded.bookkeeping import CLOCK_KEY, VERSION_KEY, read_number, read_totals
+from statordb.storage.embedded.bookkeeping import CLOCK_KEY, JOURNAL_KEY, read_number, read_totals
 from statordb.storage.embedded.committers import GroupCommitter, InlineCommitter
+from statordb.storage.embedded.folder import open_journal
+from statordb.storage.embedded.journal import fresh_start
 from statordb.storage.embedded.posts import Posts
+from statordb.storage.embedded.view import Row
 from statordb.storage.protocol import Clock, DamagedData, Rows, Staged, StaleCatalog, T, Totals
 from statordb.storage.records import unpack_size, verify
-from statordb.storage.turns import Turns
 
 _SLICE_RECORDS = 1000
+_EVERYTHING = b"\x00", b"\xff" * 9
 
 
 class EmbeddedStore:
@@ -27,23 +31,28 @@ class EmbeddedStore:
         """Take over an open environment. Unless `inline`, an event loop must be running."""
         self._environment = environment
         self._posts = Posts(Path(environment.path()), clock)
-        self._committer = (InlineCommitter if inline else GroupCommitter)(environment, clock)
-        self._turns = None if inline else Turns()
+        with ExitStack() as opened:
+            opened.callback(environment.close)
+            self._journal = open_journal(environment)
+            opened.callback(self._journal.close)
+            committer = InlineCommitter if inline else GroupCommitter
+            self._committer = committer(environment, self._journal, clock)
+            self._close_files = opened.pop_all().close
+        self._view = self._committer.view
 
     async def catalog_version(self) -> int:
-        with self._environment.begin() as txn:
-            return read_number(txn, VERSION_KEY)
+        return self._view.current().version
 
     async def get(
         self, keys: Sequence[bytes], version: int | None, consistent: bool
     ) -> list[bytes | None]:
-        with self._environment.begin() as txn:
-            if read_number(txn, VERSION_KEY) != version and version is not None:
-                raise StaleCatalog
-            try:
-                records: list[bytes | None] = [*map(txn.get, keys)]
-            except lmdb.Error as error:
-                raise _damaged(error) from error
+        view = self._view.current()
+        if view.version != version and version is not None:
+            raise StaleCatalog
+        try:
+            records = [*map(view.records.__getitem__, keys)]
+        except lmdb.Error as error:
+            raise _damaged(error) from error
         verify(b"".join(filter(None, records)))
         return records
 
@@ -62,24 +71,25 @@ class EmbeddedStore:
         size = 0
         stopped_early = False
         slice_left = count_max if count_max < _SLICE_RECORDS else _SLICE_RECORDS
-        with self._environment.begin() as txn:
-            if read_number(txn, VERSION_KEY) != version and version is not None:
-                raise StaleCatalog
-            try:
-                for key, record in _walk(txn.cursor(), span, reverse):
-                    if (key < start) if reverse else (key >= end):
+        view = self._view.current()
+        if view.version != version and version is not None:
+            raise StaleCatalog
+        try:
+            for key, record in view.walk(span, reverse):
+                if (key < start) if reverse else (key >= end):
+                    break
+                keys.append(key)
+                records.append(record)
+                size += unpack_size(record)[0]
+                slice_left -= 1
+                if not slice_left or size >= size_max:
+                    if stopped_early := len(keys) == count_max or size >= size_max:
                         break
-                    keys.append(key)
-                    records.append(record)
-                    size += unpack_size(record)[0]
-                    slice_left -= 1
-                    if not slice_left or size >= size_max:
-                        if stopped_early := len(keys) == count_max or size >= size_max:
-                            break
-                        slice_left = min(count_max - len(keys), _SLICE_RECORDS)
-                        await self.give_way()
-            except (lmdb.Error, struct.error) as error:
-                raise _damaged(error) from error
+                    slice_left = min(count_max - len(keys), _SLICE_RECORDS)
+                    view.freeze()
+                    await self.give_way()
+        except (lmdb.Error, struct.error) as error:
+            raise _damaged(error) from error
         verify(b"".join(records))
         return Rows(keys, records, size, stopped_early)
 
@@ -92,16 +102,14 @@ class EmbeddedStore:
         return self._committer.submit(Write(reads, decide, version))
 
     async def give_way(self) -> None:
-        if self._turns:
-            await self._turns.give_way()
+        await self._committer.give_way()
 
     async def log_horizon(self, prefix: bytes) -> int:
-        with self._environment.begin() as txn:
-            return read_number(txn, CLOCK_KEY)
+        return read_number(self._view.current().records.__getitem__, CLOCK_KEY)
 
     async def totals(self, spaces: Sequence[int]) -> list[Totals]:
-        with self._environment.begin() as txn:
-            return [read_totals(txn, space_prefix(space)) for space in spaces]
+        read = self._view.current().records.__getitem__
+        return [read_totals(read, space_prefix(space)) for space in spaces]
 
     async def post(self, topic: str, member: str, payload: bytes, life_s: float) -> None:
         self._posts.put(topic, member, payload, life_s)
@@ -111,17 +119,20 @@ class EmbeddedStore:
 
     async def close(self) -> None:
         await self._committer.close()
-        self._environment.close()
+        self._close_files()
+
+    def everything(self) -> tuple[Row, ...]:
+        return tuple(self._view.current().walk(_EVERYTHING, reverse=False))
+
+    def replace_everything(self, rows: Iterable[Row]) -> None:
+        """Go back to what `everything` gave. It is only for a store that nobody else has open."""
+        with self._environment.begin(write=True) as txn:
+            txn.drop(self._environment.open_db(txn=txn), delete=False)
+            txn.cursor().putmulti(rows, append=True)
+            txn.put(JOURNAL_KEY, fresh_start(self._view.end.position))
+        self._committer.writer.recover()
+        self._posts.clear()
 
 
 def _damaged(error: Exception) -> DamagedData:
     return DamagedData(f"The data file is damaged: {error}.")
-
-
-def _walk(cursor: "lmdb.Cursor[bytes]", span: Span, reverse: bool) -> Iterator[tuple[bytes, bytes]]:
-    # An iterator over a cursor that found nothing would start again from the far end.
-    if not reverse:
-        found = cursor.set_range(span[0])
-    else:
-        found = cursor.prev() if cursor.set_range(span[1]) else cursor.last()
-    return (cursor.iterprev() if reverse else cursor.iternext()) if found else iter(())

@@ -77,13 +77,13 @@ def _decide(
     writes: Sequence[Write], found: dict[str, Document], fences: list[Document], now_us: int
 ) -> Decisions:
     seen_us = max(int(document["t"]) for document in (*fences, *found.values()))
-    group = Decisions(fences[0]["v"], seen_us, {})
-    group.appends = {}
     records = {key_of(document): document["r"] for document in found.values()}
+    group = Decisions(records.get, fences[0]["v"], seen_us)
+    group.appends = {}
     waiting = deque(writes)
     while waiting and _size(group) < _GROUP_BYTES_MAX:
         left = len(waiting)
-        group.decide(records, waiting, len(group.writes) or 1, now_us)
+        group.decide(waiting, now_us, len(group.writes) or 1)
         if len(waiting) == left:
             break
     group.clock_us = max(group.clock_us, seen_us + 1)  # Every document must change.

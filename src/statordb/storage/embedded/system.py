@@ -1,0 +1,46 @@
+"""The two calls that the journal needs and that each operating system spells differently."""
+
+import os
+import sys
+from io import FileIO
+
+if sys.platform == "win32":
+    import msvcrt
+
+    # Windows keeps readers out of a locked range, so ours lies past the end of any file.
+    _LOCKED_BYTE = 1 << 40
+
+    def try_lock(file: FileIO) -> bool:
+        file.seek(_LOCKED_BYTE)
+        try:
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            return False
+        return True
+
+    def unlock(file: FileIO) -> None:
+        file.seek(_LOCKED_BYTE)
+        msvcrt.locking(file.fileno(), msvcrt.LK_UNLCK, 1)
+
+    def sync(file: FileIO) -> None:
+        os.fsync(file)
+
+else:
+    import fcntl
+
+    def try_lock(file: FileIO) -> bool:
+        """The system lets go of the lock if its holder dies."""
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def unlock(file: FileIO) -> None:
+        fcntl.flock(file, fcntl.LOCK_UN)
+
+    def sync(file: FileIO) -> None:
+        if sys.platform == "darwin":
+            fcntl.fcntl(file, fcntl.F_FULLFSYNC)  # There, fsync stops at the drive's cache.
+        else:
+            os.fdatasync(file)

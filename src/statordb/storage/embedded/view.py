@@ -1,0 +1,190 @@
+"""What one process sees: a snapshot of LMDB, with the journal's later frames on top of it."""
+
+from bisect import bisect_left, insort
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from math import inf
+from operator import ge, le
+from typing import cast
+
+import lmdb
+
+from statordb.model.keys import Span
+from statordb.storage.embedded.bookkeeping import JOURNAL_KEY, VERSION_KEY, Read, read_number
+from statordb.storage.embedded.journal import GENERATION, SYNCED, Frame, Journal, Place, Records
+from statordb.storage.protocol import DamagedData
+
+Row = tuple[bytes, bytes]
+
+_INSERTED_KEYS_MAX = 100
+_DAMAGED = (
+    "The journal in {} is damaged, or is not that of its data file. Restore the whole folder, or "
+    "delete journal.marks to go on without its last writes."
+)
+
+
+class Overlay(dict[bytes, bytes | None]):
+    """Records in front of others, which a look-up falls through to without leaving C."""
+
+    __slots__ = ("__missing__",)
+
+    def __init__(self, frames: Iterable[Frame], beneath: Read) -> None:
+        self.__missing__ = beneath
+        for frame in frames:
+            self.update(frame.records)
+
+
+class View:
+    def __init__(
+        self, environment: lmdb.Environment, journal: Journal, on_snapshot: Callable[[], object]
+    ) -> None:
+        """`on_snapshot` should see to it that `release` is called soon, if others may write."""
+        self._environment = environment
+        self._journal = journal
+        self._marks = journal.marks
+        self._on_snapshot = on_snapshot
+        self.snapshot: lmdb.Transaction[bytes] | None = None
+        self.base = self.end = Place(-1, 0)
+        """Where LMDB's snapshot ends, and where the frames that this process knows do."""
+        self.position = 0
+        """Where the frames that show end. Only synced ones do."""
+        self.shown: deque[Frame] = deque()
+        self.unsynced: deque[Frame] = deque()
+        self.records = Overlay((), self._refuse)
+        self.version = 0
+        self._ordered: list[bytes] = []
+        """The keys of `records`, but for the newest, which wait until a range needs them."""
+        self._is_frozen = False
+
+    def current(self) -> "View":
+        """Take in every write that has been acknowledged, by any process."""
+        if self._marks[SYNCED] > self.position or self.snapshot is None:
+            synced = self._marks[SYNCED]
+            self.follow(synced)
+            self._show(synced)
+        return self
+
+    def follow(self, position: int) -> None:
+        """Read the journal up to a position, without showing any more of it."""
+        if self.snapshot is None:
+            self.renew()
+        while self.end.position < position:
+            if self._read_frames(position):
+                continue
+            before = self.end
+            self.renew()  # They may have been moved into LMDB, and then written over.
+            if self.end is before:
+                raise DamagedData(_DAMAGED.format(self._journal.folder))
+
+    def follow_to_end(self) -> None:
+        """Read all the frames that follow on. After a power cut, the marks may be behind them."""
+        synced = self._marks[SYNCED]
+        self.renew()
+        self._read_frames(inf)
+        # At the start of a generation the mark vouches for no frame, and may be another file's.
+        if synced % GENERATION:
+            self.follow(synced)
+
+    def _read_frames(self, position: float) -> bool:
+        """Say whether the journal's frames reached a position."""
+        for frame in self._journal.read(self.end):
+            self.add(frame)
+            if self.end.position >= position:
+                return True
+        return False
+
+    def add(self, frame: Frame) -> None:
+        self.unsynced.append(frame)
+        self.end = frame.next
+
+    def renew(self) -> None:
+        """Take a new snapshot, and forget the frames that it holds."""
+        self.snapshot = snapshot = self._environment.begin()
+        self._on_snapshot()
+        base = Place.of_generation(read_number(snapshot.get, JOURNAL_KEY))
+        if base.position > self.base.position:
+            self.base = base
+            for frames in self.shown, self.unsynced:
+                while frames and frames[0].start.position < base.position:
+                    frames.popleft()
+            self.position = max(self.position, base.position)
+            if self.end.position < base.position:
+                self.end = base
+            self.records, self._ordered = Overlay(self.shown, snapshot.get), []
+            self.version = read_number(self.records.__getitem__, VERSION_KEY)
+        self.records.__missing__ = snapshot.get
+
+    def release(self) -> None:
+        """A snapshot keeps the pages that later checkpoints free from being used again."""
+        self.snapshot, self.records.__missing__ = None, self._refuse
+
+    @staticmethod
+    def _refuse(key: bytes) -> None:
+        raise RuntimeError("The view was read without being brought up to date.")
+
+    def _show(self, position: int) -> None:
+        unsynced = self.unsynced
+        while unsynced and unsynced[0].next.position <= position:
+            if self._is_frozen:
+                self._is_frozen, frozen = False, self.records
+                self.records, self._ordered = Overlay((), frozen.__missing__), self._ordered.copy()
+                self.records.update(frozen)
+            self.shown.append(frame := unsynced.popleft())
+            self.records.update(frame.records)
+            self.position = frame.next.position
+            if VERSION_KEY in frame.records:
+                self.version = read_number(frame.records.get, VERSION_KEY)
+
+    def freeze(self) -> None:
+        """Keep later writes from the walks that are under way."""
+        self._is_frozen = True
+
+    def walk(self, span: Span, reverse: bool) -> Iterator[Row]:
+        """Yield rows from one end of a span. The caller stops at the other."""
+        rows = _stored_rows(cast("lmdb.Transaction[bytes]", self.snapshot).cursor(), span, reverse)
+        records, keys = self.records, self._ordered
+        if not records:
+            return rows
+        if added := len(records) - len(keys):
+            if added > _INSERTED_KEYS_MAX:
+                keys += islice(records, len(keys), None)
+                keys.sort()
+            else:
+                for key in islice(reversed(records), added):
+                    insort(keys, key)
+        first = bisect_left(keys, span[0])
+        places = range(first, bisect_left(keys, span[1], first))
+        if not places:
+            return rows
+        changed = map(keys.__getitem__, places[::-1] if reverse else places)
+        return _overlaid(rows, changed, records, le if reverse else ge)
+
+
+def _stored_rows(cursor: "lmdb.Cursor[bytes]", span: Span, reverse: bool) -> Iterator[Row]:
+    # An iterator over a cursor that found nothing would start again from the far end.
+    if not reverse:
+        found = cursor.set_range(span[0])
+    else:
+        found = cursor.prev() if cursor.set_range(span[1]) else cursor.last()
+    return (cursor.iterprev() if reverse else cursor.iternext()) if found else iter(())
+
+
+def _overlaid(
+    rows: Iterator[Row],
+    changed: Iterator[bytes],
+    records: Records,
+    has_reached: Callable[[bytes, bytes], bool],
+) -> Iterator[Row]:
+    row = next(rows, None)
+    for key in changed:
+        while row and not has_reached(row[0], key):
+            yield row
+            row = next(rows, None)
+        if row and row[0] == key:
+            row = next(rows, None)
+        if record := records[key]:
+            yield key, record
+    if row:
+        yield row
+        yield from rows

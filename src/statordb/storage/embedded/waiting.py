@@ -1,0 +1,65 @@
+"""Two ways to wait for a disk or a lock: on the spot, or while an event loop goes on serving."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any, Protocol
+
+from statordb.storage.protocol import T
+
+_QUICK_ATTEMPTS = 50
+RETRY_S = 0.001
+
+
+class Waiter(Protocol):
+    def run(self, work: Callable[[], T]) -> Awaitable[T]:
+        """Make a call that blocks. All of them are made by one thread, in order."""
+
+    async def pause(self, attempt: int) -> None:
+        """Wait before trying a lock again."""
+
+    def close(self) -> None: ...
+
+
+class OnTheSpot:
+    async def run(self, work: Callable[[], T]) -> T:
+        return work()
+
+    async def pause(self, attempt: int) -> None:
+        time.sleep(RETRY_S)
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+class InThread:
+    """An executor would do the same, at a cost that shows in every small write."""
+
+    def __init__(self, name: str) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._errands: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None]
+        self._errands = SimpleQueue()
+        self._thread = Thread(target=self._serve, name=name, daemon=True)
+
+    def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        outcome: asyncio.Future[T] = self._loop.create_future()
+        self._errands.put((work, outcome))
+        if self._thread.ident is None:
+            self._thread.start()
+        return outcome
+
+    async def pause(self, attempt: int) -> None:
+        await asyncio.sleep(0 if attempt < _QUICK_ATTEMPTS else RETRY_S)
+
+    def close(self) -> None:
+        self._errands.put(None)
+
+    def _serve(self) -> None:
+        while errand := self._errands.get():
+            work, outcome = errand
+            try:
+                self._loop.call_soon_threadsafe(outcome.set_result, work())
+            except Exception as error:
+                self._loop.call_soon_threadsafe(outcome.set_exception, error)

@@ -1,0 +1,286 @@
+"""The journal in front of LMDB: checkpoints, power cuts, failing disks and damage."""
+
+import asyncio
+import errno
+import os
+import shutil
+import time
+from contextlib import asynccontextmanager
+from itertools import count
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from statordb.model.keys import prefix_span, space_prefix
+from statordb.storage.embedded import EmbeddedStore, open_environment, system, writer
+from statordb.storage.embedded.copying import copy_folder
+from statordb.storage.embedded.inspection import inspect_folder
+from statordb.storage.embedded.journal import JOURNAL_FILES, MARKS_FILE
+from statordb.storage.protocol import DamagedData, StoreUnavailable, Totals
+from statordb.storage.records import body_of, seal
+from statordb.testing.steps import finish
+
+SPACE = space_prefix(70_000)
+SPAN = prefix_span(SPACE)
+COUNTER = space_prefix(70_001) + b"counter"
+SECTOR = 512
+
+
+@pytest.fixture
+def short_generations(monkeypatch):
+    monkeypatch.setattr(writer, "GENERATION_BYTES", 6000)
+
+
+@asynccontextmanager
+async def two_stores(folder, **options):
+    """As two processes would be, but that they share LMDB's handle."""
+    environment = open_environment(folder, **options)
+    stores = [EmbeddedStore(environment, int, inline=False) for _ in range(2)]
+    yield *stores, environment
+    await asyncio.gather(*(store._committer.close() for store in stores))
+    for store in stores:
+        store._close_files()
+
+
+def changes_of(step):
+    """What the write with this number does, so that its number alone tells the whole state."""
+    random = Random(step)
+    return {
+        SPACE + bytes([random.randrange(60)]): (
+            seal(random.randbytes(random.randrange(400)), 7) if random.random() < 0.7 else None
+        )
+        for _ in range(random.randint(1, 4))
+    }
+
+
+STATES = [{}]
+
+
+def rows_after(steps):
+    while len(STATES) <= steps:
+        STATES.append(STATES[-1] | changes_of(len(STATES)))
+    return sorted(row for row in STATES[steps].items() if row[1])
+
+
+def take_a_step(store):
+    def decide(records, staged):
+        step = steps_in(records[0]) + 1
+        staged.records.update({COUNTER: seal(b"%d" % step), **changes_of(step)})
+        return step
+
+    return store.commit([COUNTER], decide, None)
+
+
+def steps_in(record):
+    return int(body_of(record)) if record else 0
+
+
+async def steps_shown(store):
+    """Also see that the rest is exactly what those steps made."""
+    while True:
+        [counter] = await store.get([COUNTER], None, True)
+        forwards = await store.range(SPAN, None, True, 1000, 1 << 20)
+        backwards = await store.range(SPAN, None, True, 5, 1 << 20, reverse=True)
+        totals = await store.totals([70_000])
+        if [counter] == await store.get([COUNTER], None, True):
+            break
+    rows = rows_after(steps_in(counter))
+    assert [*zip(forwards.keys, forwards.records, strict=True)] == rows
+    assert [*zip(backwards.keys, backwards.records, strict=True)] == rows[::-1][:5]
+    assert totals == [Totals(len(rows), 7 * len(rows))]
+    return steps_in(counter)
+
+
+def inline_store(folder):
+    return EmbeddedStore(open_environment(folder), int, inline=True)
+
+
+def steps_in_folder(folder):
+    store = inline_store(folder)
+    try:
+        return finish(steps_shown(store))
+    finally:
+        finish(store.close())
+        assert inspect_folder(folder).damage == []
+
+
+def killed_after(steps, folder):
+    """Return a copy of a folder as a kill would leave it, with these steps only in the journal."""
+    store = inline_store(folder / "running")
+    for _ in range(steps):
+        finish(take_a_step(store))
+    shutil.copytree(folder / "running", folder / "killed")
+    finish(store.close())
+    return folder / "killed"
+
+
+def test_each_process_sees_every_acknowledged_write_across_checkpoints(tmp_path, short_generations):
+    async def client(writing, reading, random):
+        for _ in range(150):
+            step = await take_a_step(writing)
+            if random.random() < 0.2:
+                assert await steps_shown(reading) >= step
+
+    async def scenario():
+        async with two_stores(tmp_path, sync=False) as (one, other, environment):
+            pairs = [(one, other), (other, one)] * 4
+            await asyncio.gather(*(client(*pair, Random(n)) for n, pair in enumerate(pairs)))
+            assert environment.info()["last_txnid"] > 20, "There were few checkpoints."
+
+    asyncio.run(scenario())
+    assert steps_in_folder(tmp_path) == 8 * 150
+
+
+def test_a_process_that_slept_through_many_generations_catches_up(tmp_path, short_generations):
+    async def scenario():
+        async with two_stores(tmp_path, sync=False) as (one, other, _):
+            for steps in (3, 40, 300, 301):
+                while await take_a_step(one) < steps:
+                    pass
+                assert await steps_shown(other) == steps
+
+    asyncio.run(scenario())
+
+
+class Disk:
+    """Knows what has been synced, and so what a power cut might leave."""
+
+    def __init__(self, monkeypatch):
+        self.synced = {}
+        self.failures = 0
+        self._lost = {}
+        monkeypatch.setattr(system, "sync", self._sync)
+
+    def _sync(self, file):
+        data = Path(file.name).read_bytes()
+        time.sleep(0.001)
+        if self.failures:
+            self.failures -= 1
+            # As Linux does, it drops those pages and then reports nothing more.
+            Path(file.name).write_bytes(self.synced.get(file.name, b""))
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        self.synced[file.name] = data
+
+    def cut_power(self, environment, copy, random):
+        folder = Path(environment.path())
+        copy.mkdir()
+        environment.copy(str(copy), compact=True)
+        for name in JOURNAL_FILES:
+            new = (folder / name).read_bytes()
+            old = self.synced.get(folder / name, b"").ljust(len(new), b"\0")
+            starts = range(0, len(new), SECTOR)
+            sectors = (random.choice((old, new, new))[at : at + SECTOR] for at in starts)
+            (copy / name).write_bytes(b"".join(sectors))
+        if random.random() < 0.5:
+            shutil.copy(folder / MARKS_FILE, copy)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_power_cuts_lose_nothing_that_was_acknowledged_or_read(
+    tmp_path, short_generations, monkeypatch, seed
+):
+    disk, random = Disk(monkeypatch), Random(seed)
+
+    async def run_until_cut(folder, copy, promised):
+        async def client(store):
+            nonlocal promised
+            while not copy.exists():
+                step = await take_a_step(store)
+                promised = max(promised, step)
+
+        for name in JOURNAL_FILES if folder.exists() else ():
+            disk.synced[folder / name] = (folder / name).read_bytes()
+        async with two_stores(folder) as (one, other, environment):
+            assert await steps_shown(one) >= promised
+            clients = asyncio.gather(*map(client, [one, other] * 3))
+            await asyncio.sleep(random.random() * 0.03)
+            promised = at_the_cut = max(promised, await steps_shown(other))
+            disk.cut_power(environment, copy, random)
+            await clients
+        return at_the_cut
+
+    promised = 0
+    for life in range(12):
+        folders = tmp_path / str(life), tmp_path / str(life + 1)
+        promised = asyncio.run(run_until_cut(*folders, promised))
+    assert steps_in_folder(folders[1]) >= promised > 12
+
+
+def test_writes_after_a_failed_sync_do_not_rest_on_what_it_dropped(tmp_path, monkeypatch):
+    disk, store = Disk(monkeypatch), inline_store(tmp_path / "data")
+    finish(take_a_step(store))
+    disk.failures = 1
+    with pytest.raises(StoreUnavailable, match="Input/output error"):
+        finish(take_a_step(store))
+    assert finish(steps_shown(store)) == 1
+    acknowledged = finish(take_a_step(store))
+    disk.cut_power(store._environment, tmp_path / "cut", Random(0))
+    finish(store.close())
+    assert steps_in_folder(tmp_path / "cut") == acknowledged
+
+
+def test_writes_are_refused_while_checkpoints_fail_and_none_is_lost(tmp_path, short_generations):
+    def put(store, number):
+        records = {SPACE + number.to_bytes(2): seal(bytes(3000), 1)}
+        return store.commit([], lambda _, staged: staged.records.update(records), None)
+
+    async def scenario():
+        store = EmbeddedStore(open_environment(tmp_path, map_bytes=1 << 18), int, inline=False)
+        with pytest.raises(StoreUnavailable, match="MDB_MAP_FULL"):
+            for number in count():
+                await put(store, number)
+        assert await store.totals([70_000]) == [Totals(number, number)]
+        await store.close()
+        return number
+
+    acknowledged = asyncio.run(scenario())
+    store = inline_store(tmp_path)
+    assert len(finish(store.range(SPAN, None, True, 1000, 1000)).keys) == acknowledged
+    finish(store.close())
+
+
+def flip_a_byte(path):
+    data = bytearray(path.read_bytes())
+    data[2000] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("damage", [flip_a_byte, os.unlink, lambda path: os.truncate(path, 2000)])
+def test_a_damaged_journal_is_not_taken_for_a_shorter_one(tmp_path, damage):
+    folder = killed_after(30, tmp_path)
+    damage(max((folder / name for name in JOURNAL_FILES), key=os.path.getsize))
+    with pytest.raises(DamagedData, match=r"journal .* is damaged"):
+        inline_store(folder)
+    with pytest.raises(DamagedData, match=r"journal .* is damaged"):
+        copy_folder(folder, tmp_path / "copy")
+    (folder / MARKS_FILE).unlink()
+    assert steps_in_folder(folder) < 30
+
+
+def test_a_backup_holds_what_was_only_in_the_journal(tmp_path):
+    copy_folder(killed_after(30, tmp_path), tmp_path / "copy")
+    assert sorted(os.listdir(tmp_path / "copy")) == ["STATORDB", "data.mdb"]
+    assert steps_in_folder(tmp_path / "copy") == 30
+
+
+def test_the_data_file_of_a_stopped_store_can_be_saved_and_put_back_alone(tmp_path):
+    for saved in (tmp_path / "first.mdb", tmp_path / "second.mdb"):
+        store = inline_store(tmp_path / "data")
+        finish(take_a_step(store))
+        finish(store.close())
+        shutil.copy(tmp_path / "data/data.mdb", saved)
+    for steps, saved in ((1, "first.mdb"), (2, "second.mdb"), (1, "first.mdb")):
+        shutil.copy(tmp_path / saved, tmp_path / "data/data.mdb")
+        assert steps_in_folder(tmp_path / "data") == steps
+
+
+def test_an_idle_store_moves_its_journal_into_the_data_file(tmp_path):
+    async def scenario():
+        async with two_stores(tmp_path) as (store, _, environment):
+            await take_a_step(store)
+            async with asyncio.timeout(20):
+                while not environment.begin().get(COUNTER):
+                    await asyncio.sleep(0.05)
+
+    asyncio.run(scenario())
