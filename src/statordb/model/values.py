@@ -84,8 +84,10 @@ def check_item(item: Item, depth: int = 1) -> int:
 
 
 def check_keys(*keys: Item) -> None:
-    """Make keys' values canonical in place. Their names will be held against a schema anyway."""
+    """Do `check_item` to many keys, which have the same few names."""
     _check_values([value for key in keys for value in key.values()], 1)
+    for name in set[str]().union(*keys):
+        check_name(name)
 
 
 def check_name(name: str) -> None:
