@@ -26,6 +26,7 @@ only_linux = pytest.mark.skipif(
     sys.platform != "linux", reason="It needs Linux's prlimit or strace."
 )
 NOTES = {"TableName": "notes"}
+ALONE = "--workers", 1
 
 
 def call(server, operation, **members):
@@ -91,7 +92,7 @@ main()
 
 
 def test_a_worker_killed_with_the_write_lock_blocks_nobody(tmp_path):
-    trapped = Server("--data", tmp_path, command=(sys.executable, "-c", TRAPPED))
+    trapped = Server("--data", tmp_path, *ALONE, command=(sys.executable, "-c", TRAPPED))
     with Server("--data", tmp_path) as server, trapped, ThreadPoolExecutor(2) as pool:
         make_notes(server)
         unanswered = pool.submit(call, trapped, "PutItem", Item=item(id="trap"))
@@ -156,11 +157,22 @@ def interrupt_twice(folder, kind, start):
     past = int(time.time()) - 60
     items = [item(id=str(n), colour="red", due=past + n % 2 * 9999) for n in range(ITEM_COUNT)]
     dying = sys.executable, "-c", DYING
-    with Server("--data", folder, command=(*dying, "before", kind)) as server:
+    with Server("--data", folder, *ALONE, command=(*dying, "before", kind)) as server:
         make_notes(server, items)
         start(server)
         assert server.wait() == -signal.SIGKILL
-    run(*dying, "after", kind, "serve", "--port", 0, "--data", folder, status=-signal.SIGKILL)
+    run(
+        *dying,
+        "after",
+        kind,
+        "serve",
+        "--port",
+        0,
+        "--data",
+        folder,
+        *ALONE,
+        status=-signal.SIGKILL,
+    )
     report = check_folder(folder)
     assert report["problems"] == []
     return report

@@ -50,3 +50,14 @@ def test_workers_do_not_outlive_a_killed_supervisor():
         assert len(server.workers()) == 2
         os.kill(server.pid, signal.SIGKILL)
         wait_until(lambda: not server.processes(), "the orphaned workers to exit")
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="It needs Linux.")
+@pytest.mark.parametrize(
+    ("flags", "spreads"),
+    [((), True), (("--in-memory",), False), (("--capacity", "classic"), False)],
+)
+def test_only_a_folder_that_does_not_throttle_gets_a_worker_for_each_core(flags, spreads):
+    with Server(*flags) as server:
+        cores = min(len(os.sched_getaffinity(0)), 4)
+        assert (len(server.workers()) or 1) == (cores if spreads else 1)

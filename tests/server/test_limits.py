@@ -1,6 +1,7 @@
 """Whatever clients bring, the server answers clearly, stays small and goes on serving."""
 
 import contextlib
+import fcntl
 import gzip
 import json
 import re
@@ -13,7 +14,6 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPResponse
 
-import lmdb
 import msgspec
 import psutil
 import pytest
@@ -283,12 +283,13 @@ def test_a_client_that_reads_late_gets_every_reply_whole(server, connect):
 
 
 def test_a_stalled_disk_throttles_writers_and_spares_readers(tmp_path, connect):
-    with Server("--data", tmp_path) as server, watched(server):
+    with Server("--data", tmp_path, "--workers", 1) as server, watched(server):
         put = encode_request(
             "PutItem", {"TableName": "notes", "Item": item(id="a", v="x" * 30_000)}
         )
         connections = [connect(server) for _ in range(1500)]
-        with lmdb.open(str(tmp_path), lib_version=1) as other, other.begin(write=True):
+        with (tmp_path / "journal.0").open() as journal:
+            fcntl.flock(journal, fcntl.LOCK_EX)
             for connection in connections:
                 connection.sendall(put)
             assert call(server, "GetItem", {"TableName": "notes", "Key": item(id="a")}) == {}

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
 from random import Random
+from threading import Lock
 
 import pytest
 
@@ -149,10 +150,14 @@ class Disk:
     def __init__(self, monkeypatch):
         self.synced = {}
         self.failures = 0
-        self._lost = {}
+        self._one_at_a_time = Lock()
         monkeypatch.setattr(system, "sync", self._sync)
 
     def _sync(self, file):
+        with self._one_at_a_time:
+            self._flush(file)
+
+    def _flush(self, file):
         data = Path(file.name).read_bytes()
         time.sleep(0.001)
         if self.failures:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from statordb.capacity.budgets import Mode
 
 DEFAULT_DATA = Path("statordb-data")
+WORKERS_MAX = 4
 
 
 def _option(flag: str, *aliases: str, **settings: Any) -> Callable[[Any], Any]:
@@ -43,7 +44,12 @@ def _option(flag: str, *aliases: str, **settings: Any) -> Callable[[Any], Any]:
 )
 @_option("--store", metavar="URL", help="Keep the data in MongoDB, as in mongodb://HOSTS/DB.")
 @_option("--salvage", is_flag=True, help="Serve a damaged folder, to copy out what is left.")
-@_option("--workers", type=click.IntRange(1, 256), default=1, help="Processes to serve with.")
+@_option(
+    "--workers",
+    type=click.IntRange(1, 256),
+    help=f"Processes to serve with.  [default: one for each core, up to {WORKERS_MAX}, on a data "
+    "folder that does not throttle; else 1]",
+)
 @_option("--shared-db", "-sharedDb", is_flag=True, help="Show every region the same tables.")
 @_option(
     "--ttl-delay",
@@ -115,7 +121,7 @@ def serve(
     in_memory: bool,
     store: str | None,
     salvage: bool,
-    workers: int,
+    workers: int | None,
     shared_db: bool,
     ttl_delay: int,
     capacity: "Mode",
@@ -144,7 +150,7 @@ def serve(
     Example:
       statordb serve --data ./data --workers 2
     """
-    gc.set_threshold(50_000)  # Collections during the imports below would find nothing.
+    gc.disable()  # Until a worker serves. Collections during the imports below would find nothing.
     from statordb.cli._peers import read_peers
     from statordb.engine.database import Settings
     from statordb.server.config import ServerConfig, StartError
@@ -162,7 +168,7 @@ def serve(
         raise click.UsageError("--s3-endpoint must be an http:// or https:// URL, or aws.")
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert.")
-    if testing and (data or store or peer or workers > 1):
+    if testing and (data or store or peer or (workers or 1) > 1):
         raise click.UsageError(
             "--testing has one worker, no peers, and no data that it could lose."
         )
@@ -171,12 +177,14 @@ def serve(
     if parameter and not tables:
         raise click.UsageError("--parameter needs --tables.")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    # Only one worker throttles exactly, and tests want that and a quick start more than speed.
+    may_spread = capacity == "observe" and not (in_memory or testing or store or stop_with_stdin)
     config = ServerConfig(
         host=host,
         port=port,
         data=None if in_memory or testing else store or data or DEFAULT_DATA,
         salvage=salvage,
-        workers=workers,
+        workers=workers or (_usable_cores() if may_spread else 1),
         key=_key_from_environment(),
         buckets=buckets,
         s3_endpoint=s3_endpoint,
@@ -203,6 +211,13 @@ def serve(
         run(config)
     except (StartError, StoreError) as error:
         raise click.ClickException(str(error)) from error
+
+
+def _usable_cores() -> int:
+    if not hasattr(os, "fork"):
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, WORKERS_MAX)
 
 
 def _key_from_environment() -> "AccessKey | None":

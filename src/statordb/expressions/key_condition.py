@@ -1,8 +1,9 @@
 """Key conditions: a conjunction of terms, each about one top-level attribute."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal, cast, get_args
+
+from msgspec import Struct
 
 from statordb.expressions.tree import (
     Bindings,
@@ -25,8 +26,7 @@ KEY_TERMS_MAX = 8
 _INVALID_CONDITION = "Invalid condition in KeyConditionExpression: "
 
 
-@dataclass(frozen=True, slots=True)
-class KeyTerm:
+class KeyTerm(Struct, frozen=True):
     """`name operator operands`, where the operands are keys into the bindings."""
 
     name: str

@@ -1,7 +1,8 @@
 """All the expressions of one request, compiled together because they share placeholders."""
 
-from dataclasses import dataclass, field
 from typing import NoReturn
+
+from msgspec import Struct
 
 from statordb.expressions import placeholders
 from statordb.expressions.cache import Cache
@@ -16,15 +17,14 @@ from statordb.expressions.update import Update
 from statordb.model.values import Value
 
 
-@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
-class Plan:
+class Plan(Struct, frozen=True, eq=False, weakref=True):
     """`condition` is the request's condition or its filter: no request has both."""
 
     key_terms: tuple[KeyTerm, ...] | None = None
     condition: Condition | None = None
     update: Update | None = None
     projection: Projection | None = None
-    _prefixes: dict[str, str] = field(default_factory=dict)
+    _prefixes: dict[str, str] = {}
     _keys: frozenset[str] = frozenset()
     _checks: tuple[ValueCheck, ...] = ()
     _values_bytes_max: int = SUBSTITUTIONS_BYTES_MAX

@@ -9,8 +9,9 @@ A tree holds no values, only their keys, so whatever is compiled from it serves 
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from statordb.model.values import Value
 
@@ -22,8 +23,7 @@ COMPARATORS = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 CONNECTIVES = ("AND", "OR", "NOT")
 
 
-@dataclass(frozen=True, slots=True)
-class Path:
+class Path(Struct, frozen=True):
     """A top-level attribute's name, then map keys and list indexes."""
 
     steps: tuple[Step, ...]
@@ -41,13 +41,11 @@ class Path:
         return f"[{', '.join(shown)}]"
 
 
-@dataclass(frozen=True, slots=True)
-class Placeholder:
+class Placeholder(Struct, frozen=True):
     key: str
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     """An operator or a function. AND and OR take any number of operands."""
 
     name: str
@@ -58,8 +56,7 @@ Node = Path | Placeholder | Call
 Verb = Literal["SET", "REMOVE", "ADD", "DELETE"]
 
 
-@dataclass(frozen=True, slots=True)
-class Action:
+class Action(Struct, frozen=True):
     """One change made by an update. Only REMOVE has no operand."""
 
     verb: Verb

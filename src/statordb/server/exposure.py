@@ -4,6 +4,7 @@ import asyncio
 import logging
 import shlex
 import socket
+from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -30,6 +31,8 @@ def check_exposure(config: ServerConfig) -> None:
 
 
 def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
     try:
         found = socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)
     except (OSError, UnicodeError):

@@ -4,7 +4,6 @@ import secrets
 import time
 from http import HTTPStatus
 from itertools import count
-from wsgiref.handlers import format_date_time
 
 from zlib_ng.zlib_ng import crc32
 
@@ -28,7 +27,7 @@ class Responses:
 
     def tick(self) -> None:
         """Call about once a second. SDKs correct their clocks by the date."""
-        date = format_date_time(time.time()).encode()
+        date = time.strftime("%a, %d %b %Y %H:%M:%S GMT", time.gmtime()).encode()
         self._template = (
             b"%b%bServer: StatorDB\r\nDate: " + date + b"\r\n"
             b"x-amzn-RequestId: " + self._id_prefix + b"%X\r\n"

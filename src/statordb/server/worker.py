@@ -93,6 +93,7 @@ async def _serve(
         # Requests make few cycles, and a large page would otherwise set off many collections.
         gc.freeze()
         gc.set_threshold(50_000, 10, 10)
+        gc.enable()
         on_ready()
         await stopping.wait()
         server.close()
