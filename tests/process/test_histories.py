@@ -37,7 +37,7 @@ get, seen = EmbeddedStore.get, {}
 async def get_what_the_last_reader_got(self, keys, *rest):
     fresh = await get(self, keys, *rest)
     stale = [*map(seen.get, keys, fresh)]
-    seen.update(zip(keys, fresh))
+    seen.update(each for each in zip(keys, fresh) if any(each[0][:6]))  # Items, but no catalog.
     return stale
 
 EmbeddedStore.get = get_what_the_last_reader_got
