@@ -16,7 +16,12 @@ _SHARED_SCALE = 18
 _AS_JSON = ("M", "L", MIXED)
 
 
-def write_parquet(file: IO[bytes], columns: Columns, is_part: bool = False) -> Outcome:
+def write_parquet(
+    file: IO[bytes],
+    columns: Columns,
+    is_part: bool = False,
+    group_bytes_max: int = _ROW_GROUP_BYTES,
+) -> Outcome:
     """The files of one dump need one schema, so a file that `is_part` has DECIMAL(38, 18)."""
     found = columns.close()
     kinds = {name: "JSON" if c.kind in _AS_JSON else c.kind for name, c in found.items()}
@@ -30,7 +35,7 @@ def write_parquet(file: IO[bytes], columns: Columns, is_part: bool = False) -> O
             ]
             group.append(pyarrow.record_batch(arrays, schema=schema))
             group_bytes += group[-1].get_total_buffer_size()
-            if group_bytes >= _ROW_GROUP_BYTES:
+            if group_bytes >= group_bytes_max:
                 writer.write_table(pyarrow.Table.from_batches(group))
                 group, group_bytes = [], 0
         if group:

@@ -1,7 +1,10 @@
 """INSERT into a live table. The query ends, and every row is checked, before the first write."""
 
+import pickle
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from io import BufferedRandom
 from pathlib import Path
 
 import msgspec
@@ -16,11 +19,11 @@ from statordb.toolkit.reading.records import repeated_in, spelling_in
 from statordb.toolkit.reading.shaping import Shaper
 from statordb.toolkit.sql.external import ExternalTable
 from statordb.toolkit.sql.live import LiveTable
-from statordb.toolkit.sql.parts import parquet_part
+from statordb.toolkit.sql.parts import SCRATCH_GROUP_BYTES, parquet_part
 from statordb.toolkit.sql.sources import Column
 from statordb.toolkit.sql.text import Statement, identifier
 from statordb.toolkit.writer import BulkWriter
-from statordb.toolkit.writes import WriteMaker
+from statordb.toolkit.writes import Write, WriteMaker
 
 _QUERY_WORDS = ("select", "from", "with", "values", "(")
 # Parquet has no such integers, so DuckDB would write floats.
@@ -71,14 +74,19 @@ def insert_rows(
         raise ToolkitError("The INSERT has two columns for one attribute.")
     path = context.new_path()
     listed = ", ".join(f"{sql} AS c{number}" for number, (_, sql, _) in enumerate(cells))
-    rows.project(listed).write_parquet(str(path))
-    feed = _Feed(path, cells, into)
-    count = sum(map(len, feed.batches()))
-    keys = [f"c{number}" for number, (name, _, _) in enumerate(cells) if name in table.keys]
-    distinct = f"SELECT DISTINCT {', '.join(keys)} FROM {parquet_part(path, {}).relation}"
-    if keys and (repeats := count - len(context.database.sql(distinct))):
-        context.watcher.remark(f"{repeats:,} of the rows give way to a later one with their key.")
-    ask(context.target, _write, into, feed, count)
+    rows.project(listed).write_parquet(str(path), row_group_size_bytes=SCRATCH_GROUP_BYTES)
+    with tempfile.TemporaryFile(dir=context.scratch) as spool:
+        count = 0
+        for writes in _Writes(cells, into).of(path):
+            count += len(writes)
+            pickle.dump(writes, spool)
+        keys = [f"c{number}" for number, (name, _, _) in enumerate(cells) if name in table.keys]
+        distinct = f"SELECT DISTINCT {', '.join(keys)} FROM {parquet_part(path, {}).relation}"
+        if keys and (repeats := count - len(context.database.sql(distinct))):
+            remark = f"{repeats:,} of the rows give way to a later one with their key."
+            context.watcher.remark(remark)
+        spool.seek(0)
+        ask(context.target, _write, into, spool, count)
     return count
 
 
@@ -136,11 +144,11 @@ def _declared_cells(insert: Insert, into: ExternalTable, rows: DuckDBPyRelation)
     return cells
 
 
-class _Feed:
-    def __init__(self, path: Path, cells: list[Cell], into: LiveTable) -> None:
+class _Writes:
+    def __init__(self, cells: list[Cell], into: LiveTable) -> None:
         definition = into.definition if isinstance(into, ExternalTable) else None
         table = into.table
-        self._source = Source("The query", lambda: path.open("rb"))
+        self._put = WriteMaker(table.keys).put
         self._names = {f"c{number}": name for number, (name, _, _) in enumerate(cells)}
         self._types = {f"c{number}": kind for number, (_, _, kind) in enumerate(cells) if kind}
         self._is_whole_item = bool(definition and definition.is_whole_item)
@@ -148,20 +156,20 @@ class _Feed:
         self._declared = table.types
         self._shaper = Shaper(ReadOptions(keys=table.keys, types=table.types))
 
-    def batches(self) -> Iterator[list[Record]]:
-        for batch in Reader(self._source, ReadOptions(types=self._types, format="parquet")):
+    def of(self, path: Path) -> Iterator[list[Write]]:
+        source = Source("The query", lambda: path.open("rb"))
+        for batch in Reader(source, ReadOptions(types=self._types, format="parquet")):
             yield [self._checked(record) for record in batch]
 
-    def _checked(self, record: Record | BadRecord) -> Record:
+    def _checked(self, record: Record | BadRecord) -> Write:
         try:
             if isinstance(record, BadRecord):
                 column, colon, rest = record.reason.partition(":")
                 raise ValueError(self._names.get(column, column) + colon + rest)
-            record.item = self._item(record.item)
-            record.size = self._shaper.check(record.item)
+            item = self._item(record.item)
+            return self._put(item, self._shaper.check(item), record.line)
         except ValueError as error:
             raise ToolkitError(f"Nothing was inserted: in row {record.line:,}, {error}.") from None
-        return record
 
     def _item(self, row: Item) -> Item:
         if self._is_whole_item:
@@ -176,10 +184,9 @@ class _Feed:
         return item
 
 
-async def _write(client: Client, live: LiveTable, feed: _Feed, count: int) -> None:
+async def _write(client: Client, live: LiveTable, spool: BufferedRandom, count: int) -> None:
     table, pace = live.table, live.pace("Write")
     refusals: list[str] = []
-    put = WriteMaker(table.keys).put
 
     def refused(row: int, reason: str) -> None:
         if not refusals:
@@ -187,9 +194,9 @@ async def _write(client: Client, live: LiveTable, feed: _Feed, count: int) -> No
 
     client.has_answered = True
     async with BulkWriter(client, table.name, table.keys, on_rejected=refused, pace=pace) as writer:
-        for batch in feed.batches():
+        while spool.peek(1):
             await writer.room()
-            writer.add([put(record.item, record.size, record.line) for record in batch])
+            writer.add(pickle.load(spool))
             done = writer.stats.acknowledged
             live.context.watcher.progress(f"{table.name}: {done:,} of {count:,} written")
     if refusals:

@@ -19,6 +19,8 @@ from statordb.toolkit.sql.sources import Column, Context, Part
 from statordb.toolkit.sql.text import literal
 
 NULL = Column("NULL")
+SCRATCH_GROUP_BYTES = 4 << 20
+"""Each of DuckDB's threads holds several row groups at a time."""
 
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
 
@@ -34,7 +36,7 @@ def spooled_part(context: Context, columns: Columns) -> Part:
     if not (found := columns.close()):
         return blank_rows(columns.count)
     with (path := context.new_path()).open("wb") as file:
-        types, _ = write_parquet(file, columns)
+        types, _ = write_parquet(file, columns, group_bytes_max=SCRATCH_GROUP_BYTES)
     part = parquet_part(path, types)
     for name, column in found.items():
         typed = NULL if column.is_empty else part.columns[name]

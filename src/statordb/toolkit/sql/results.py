@@ -16,12 +16,14 @@ from statordb.toolkit.sql.database import Database, explained
 Row = tuple[Any, ...]
 Convert = Callable[[Any], Any]
 
+_EXACT_NUMBERS = ("int", "integer", "decimal")
+"""How the names of their types end."""
 _FETCH_ROWS = 32
 _BATCH_ROWS = 2048
 _BATCH_CHARACTERS = 2 << 20
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 _PLAIN_TYPES = frozenset(
-    {"varchar", "boolean", "double", "float", "decimal", "blob", "null", "bignum"}
+    {"varchar", "boolean", "double", "float", "blob", "null", "bignum"}
     | {"list", "array", "struct", "map", "tuple", "union", "variant"}
 )
 
@@ -62,7 +64,7 @@ class Result:
 
 
 def _is_plain(kind: Any) -> bool:
-    return bool(kind.id in _PLAIN_TYPES or kind.id.endswith(("int", "integer")))
+    return bool(kind.id in _PLAIN_TYPES or kind.id.endswith(_EXACT_NUMBERS))
 
 
 def _batches(cursor: Database) -> Iterator[list[Row]]:
@@ -111,7 +113,7 @@ def _converter(kind: Any) -> Convert | None:
 
 def texts(cells: list[Any], null: str = "") -> list[str]:
     return [
-        each if type(each) is str else null if each is None else _encode(each).decode()
+        null if each is None else each if type(each) is str else _encode(each).decode()
         for each in cells
     ]
 
@@ -133,17 +135,18 @@ def write_json(result: Result, file: IO[bytes]) -> None:
 def write_csv(result: Result, file: IO[bytes]) -> None:
     """The header waits for the first rows, so that a query that fails at once prints nothing."""
     lines = [",".join(quoted(guarded(result.columns)))]
+    spellers = [texts if kind.id.endswith(_EXACT_NUMBERS) else _csv_texts for kind in result.types]
     for columns in result.plain_columns():
-        cells = [quoted(_guarded_texts(each)) for each in columns]
+        cells = [spell(each) for spell, each in zip(spellers, columns, strict=True)]
         lines += [",".join(row) or '""' for row in zip(*cells, strict=True)]
         file.write(("\r\n".join(lines) + "\r\n").encode())
         lines = []
     file.write("".join(line + "\r\n" for line in lines).encode())
 
 
-def _guarded_texts(cells: list[Any]) -> list[str]:
+def _csv_texts(cells: list[Any]) -> list[str]:
     """Only text is marked: -5 is a number to a spreadsheet, and JSON starts with no sign."""
     plain = texts(cells)
-    if (safe := guarded(plain)) is plain:
-        return plain
-    return [b if type(cell) is str else a for cell, a, b in zip(cells, plain, safe, strict=True)]
+    if (safe := guarded(plain)) is not plain:
+        plain = [b if type(c) is str else a for c, a, b in zip(cells, plain, safe, strict=True)]
+    return quoted(plain)
