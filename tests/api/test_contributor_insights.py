@@ -34,6 +34,17 @@ def test_a_table_and_its_index_are_switched_separately(db):
         switch(db, "ENABLE", IndexName="gone")
 
 
+def test_pages_of_one_part_a_table_from_its_indexes(db):
+    db.create("aaa", "p:S", indexes={"by_z": ["z:S"], "by_b": ["b:S"]})
+    whole, found, start = db.ListContributorInsights()["ContributorInsightsSummaries"], [], {}
+    for _ in whole:
+        page = db.ListContributorInsights(MaxResults=1, **start)
+        found += page.pop("ContributorInsightsSummaries")
+        start = page
+    assert (found, start) == (whole, {})
+    assert [each.get("IndexName") for each in found] == [None, "by_b", "by_z", None, "by_g"]
+
+
 def test_the_list_comes_in_pages(db):
     db.create("runs2", "p:S")
     first = db.ListContributorInsights(MaxResults=2)

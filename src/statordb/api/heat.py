@@ -2,7 +2,7 @@
 
 from statordb.api.access.rules import on_all_items
 from statordb.api.call import Call
-from statordb.api.routes import HttpReply, HttpRequest, parameter, route
+from statordb.api.routes import HttpReply, HttpRequest, parameter, route, whole_number
 from statordb.api.tables.definitions import existing_definition
 from statordb.capacity.heat import HISTORY_S
 from statordb.capacity.report import HeatReport, resource_report
@@ -14,14 +14,12 @@ from statordb.model.errors import ValidationError
 # The report shows keys, the indexes' too, so it takes the right to read them all.
 @route("GET", "/_statordb/heat", on_all_items("dynamodb:Scan", parameter("table")))
 async def heat(call: Call, request: HttpRequest) -> HttpReply:
-    name, seconds = request.parameters.get("table"), request.parameters.get("seconds", "900")
-    if not name:
+    if not (name := request.parameters.get("table")):
         raise ValidationError("The parameter table is required")
-    if not (seconds.isdecimal() and len(seconds) < 10 and 1 <= int(seconds) <= HISTORY_S):
-        raise ValidationError(f"The parameter seconds must be a whole number from 1 to {HISTORY_S}")
+    seconds = whole_number(request, "seconds", HISTORY_S, 1, HISTORY_S)
     definition = await existing_definition(call, name)
     table, meter = await call.table(name), call.database.meter
-    since_s, resources = meter.now_s() - int(seconds), []
+    since_s, resources = meter.now_s() - seconds, []
     for account in meter.accounts_of(table):
         gauge = account.gauge
         schema = (table.indexes[gauge.index] if gauge.index else table).codec.schema

@@ -95,6 +95,13 @@ def parameter(name: str) -> Callable[[HttpRequest], str]:
     return lambda request: request.parameters.get(name, "")
 
 
+def whole_number(request: HttpRequest, name: str, default: int, least: int, most: int) -> int:
+    text = request.parameters.get(name, str(default))
+    if not (re.fullmatch("[0-9]{1,9}", text) and least <= int(text) <= most):
+        raise ValidationError(f"The parameter {name} must be a whole number from {least} to {most}")
+    return int(text)
+
+
 def find_route(
     method: bytes, url: bytes, headers: Mapping[bytes, bytes], body: bytes
 ) -> tuple[Route | None, HttpRequest]:

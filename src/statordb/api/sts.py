@@ -7,7 +7,7 @@ from typing import Any
 from statordb.api.access.rules import any_key
 from statordb.api.call import Call
 from statordb.api.query_protocol import QueryService, Time
-from statordb.api.routes import HttpReply, HttpRequest, form_action
+from statordb.api.routes import HttpReply, HttpRequest, form_action, whole_number
 from statordb.auth.keys import NAME_CHARACTERS
 from statordb.auth.needs import Need
 from statordb.auth.patterns import Identity, PolicyError
@@ -17,7 +17,7 @@ from statordb.model.arns import ACCOUNT
 from statordb.model.errors import AccessDenied, DynamoError, Unsupported, ValidationError
 
 _QUERY = QueryService("https://sts.amazonaws.com/doc/2011-06-15/")
-_DURATIONS_S = range(900, 129_600 + 1)
+_DURATION_S_MIN, _DURATION_S_MAX = 900, 129_600
 _DURATION_S = 43_200
 _POLICY_CHARACTERS_MAX = 2048
 _ROOT = Identity(f"arn:aws:iam::{ACCOUNT}:root", ACCOUNT, "root")
@@ -67,7 +67,8 @@ async def _issue(
     call: Call, request: HttpRequest, name: str | None, policy: str | None
 ) -> dict[str, Any]:
     caller, now_us = call.caller, call.database.clock()
-    expires_s = now_us // 1_000_000 + _duration_s(request)
+    life_s = whole_number(request, "DurationSeconds", _DURATION_S, _DURATION_S_MIN, _DURATION_S_MAX)
+    expires_s = now_us // 1_000_000 + life_s
     if caller is None:
         credentials = new_credentials("")  # A server without keys takes any.
     elif caller.is_temporary:
@@ -99,10 +100,3 @@ def _federated_name(request: HttpRequest) -> str:
     if not re.fullmatch(NAME_CHARACTERS + "{2,32}", name):
         raise ValidationError("Name must be 2 to 32 letters, digits and signs from _+=,.@-")
     return name
-
-
-def _duration_s(request: HttpRequest) -> int:
-    given = request.parameters.get("DurationSeconds", str(_DURATION_S))
-    if not (re.fullmatch("[0-9]{1,9}", given) and int(given) in _DURATIONS_S):
-        raise ValidationError(f"DurationSeconds must be {_DURATIONS_S[0]} to {_DURATIONS_S[-1]}")
-    return int(given)

@@ -7,7 +7,7 @@ from statordb.engine.catalog import definition_key, definition_record
 from statordb.engine.expiry import Expire
 from statordb.engine.followers import TrimLog
 from statordb.engine.indexes import ExpiryIndex
-from statordb.engine.jobs import JobRun, TableJob, stage_job
+from statordb.engine.jobs import Job, JobRun, TableJob, stage_job
 from statordb.engine.partitions import with_splits
 from statordb.engine.reclaim import Reclaim
 from statordb.engine.streams import stage_streams
@@ -29,22 +29,29 @@ def stage_definition(
     after = stage_streams(staged, before, after and with_splits(before, after))
     if before:
         staged.records[definition_key(before)] = None
-    had = _spaces(before)
     if after:
         staged.records[definition_key(after)] = definition_record(after)
-        for index in _derived(after):
-            if index.backfilling and index.space not in had:
-                stage_job(staged, Backfill(index.space, after.region, after.name))
-        if after.expiry and after.expiry.space not in had:
-            stage_job(staged, Expire(after.expiry.space, after.region, after.name))
-        if after.log and not (before and before.log == after.log):
-            stage_job(staged, TrimLog(after.region, after.name, after.log))
-    dropped = had - _spaces(after)
+        running = jobs_of(before) if before else []
+        for job in jobs_of(after):
+            if job not in running:
+                stage_job(staged, job)
+    dropped = _spaces(before) - _spaces(after)
     if before and before.recovery and after is None:
         stage_last_backup(staged, before)
         dropped.remove(before.space)
     for space in dropped:
         stage_job(staged, Reclaim(space))
+
+
+def jobs_of(table: TableDefinition) -> list[Job]:
+    """Return the jobs that a definition calls for, as they start. Replication has its own."""
+    owner = table.region, table.name
+    jobs: list[Job] = [Backfill(each.space, *owner) for each in _derived(table) if each.backfilling]
+    if table.expiry:
+        jobs.append(Expire(table.expiry.space, *owner))
+    if table.log:
+        jobs.append(TrimLog(*owner, table.log))
+    return jobs
 
 
 def _derived(table: TableDefinition) -> list[IndexDefinition | ExpiryDefinition]:

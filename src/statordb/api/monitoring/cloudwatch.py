@@ -77,7 +77,7 @@ async def list_metrics(call: Call, members: Any) -> Members:
 async def _totals(
     call: Call, history: History, request: ListMetricsRequest, after: str
 ) -> AsyncIterator[tuple[str, Tallies]]:
-    """Yield the region's own totals under no name, and then those of its tables that have any."""
+    """Yield the region's own totals under no name, and then those of its tables by name."""
     if request.namespace not in (None, NAMESPACE):
         return
     names = {each.value for each in request.dimensions if each.name == "TableName" and each.value}
@@ -91,13 +91,14 @@ async def _totals(
     async for subject, tallies in history.totals(subjects):
         if table := tables.get(subject):
             tallies |= provisioned_now(table, history.now_s)
-        if tallies:
-            yield subject[1], tallies
+        yield subject[1], tallies
 
 
 def _metrics_in(
     metrics: list[Published], table: str, tallies: Tallies, since_s: int
 ) -> list[tuple[str, Dimensions]]:
+    if not tallies:
+        return []
     measured = {series[0] for series in tallies}
     found = {
         (metric.name, *dimensions.items()): (metric.name, dimensions)

@@ -5,13 +5,12 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from statordb.api.call import Call
-from statordb.api.routes import HttpReply, HttpRequest
+from statordb.api.routes import HttpReply, HttpRequest, whole_number
 from statordb.engine.bodies import encode
 from statordb.engine.monitoring.history import MINUTES, SECONDS, History
-from statordb.engine.monitoring.provisioned import provisioned_during
-from statordb.metrics.measures import MEASURES, PROVISIONED, Measure
+from statordb.engine.monitoring.provisioned import provisioned_during, without_provisioned
+from statordb.metrics.measures import MEASURES, Measure
 from statordb.metrics.tallies import Series, Tallies, Tally, add_tallies
-from statordb.model.errors import ValidationError
 
 _STEPS_MAX = 1440
 _PERCENTILES = (50, 90, 99)
@@ -19,14 +18,9 @@ _PERCENTILES = (50, 90, 99)
 
 async def live_series(call: Call, request: HttpRequest) -> HttpReply:
     table = await call.table(request.parameters["table"])
-    step_s = _whole_number(request, "step", 1)
-    span_s = _whole_number(request, "seconds", 300)
+    step_s = whole_number(request, "step", 1, 1, MINUTES.kept_s)
     tier = SECONDS if step_s % MINUTES.step_s else MINUTES
-    if span_s > min(tier.kept_s, step_s * _STEPS_MAX):
-        raise ValidationError(
-            f"With a step of {step_s}, seconds can be {min(tier.kept_s, step_s * _STEPS_MAX)} "
-            "at most"
-        )
+    span_s = whole_number(request, "seconds", 300, 1, min(tier.kept_s, step_s * _STEPS_MAX))
     history = await History.gather(call.catalog.store, call.database.metrics)
     last_s = history.now_s - history.now_s % step_s
     times = range(last_s - (span_s - 1) // step_s * step_s, last_s + 1, step_s)
@@ -36,8 +30,7 @@ async def live_series(call: Call, request: HttpRequest) -> HttpReply:
 
     async def summed() -> AsyncIterator[tuple[int, Tallies]]:
         async for slot, tallies in history.during(subject, tier, slots):
-            observed = {key: tally for key, tally in tallies.items() if key[0] != PROVISIONED.name}
-            add_tallies(steps[slot - slot % step_s], observed)
+            add_tallies(steps[slot - slot % step_s], without_provisioned(tallies))
             yield slot, tallies
 
     async for slot, tallies in provisioned_during(summed(), table, slots):
@@ -65,10 +58,3 @@ def _values(measure: Measure, tallies: list[Tally | None], step_s: int) -> dict[
         "max": [tally and tally.max for tally in tallies],
         **{f"p{p}": [tally and tally.percentile(p) for tally in tallies] for p in _PERCENTILES},
     }
-
-
-def _whole_number(request: HttpRequest, name: str, default: int) -> int:
-    text = request.parameters.get(name, str(default))
-    if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text)):
-        raise ValidationError(f"The parameter {name} must be a whole number above 0")
-    return int(text)

@@ -7,7 +7,7 @@ from itertools import accumulate
 from statordb.api.call import Call
 from statordb.api.routes import HttpReply
 from statordb.engine.monitoring.history import History
-from statordb.engine.monitoring.provisioned import with_provisioned
+from statordb.engine.monitoring.provisioned import provisioned_now, without_provisioned
 from statordb.engine.monitoring.recorder import NO_TABLE
 from statordb.metrics.measures import MEASURES, Measure
 from statordb.metrics.tallies import BOUNDS_S, Tally
@@ -32,7 +32,7 @@ async def scrape(call: Call) -> HttpReply:
     texts = {name: [_heading(measure)] for name, measure in MEASURES.items()}
     async for subject, tallies in history.totals([NO_TABLE, *tables]):
         if table := tables.get(subject):
-            tallies = with_provisioned(tallies, table, history.now_s)
+            tallies = without_provisioned(tallies) | provisioned_now(table, history.now_s)
         owner = _labels(("region", "table"), subject)
         for series, tally in tallies.items():
             measure = MEASURES.get(series[0])

@@ -23,11 +23,7 @@ from statordb.engine.transactions import reason_for
 from statordb.engine.writes import ItemWrite
 from statordb.expressions import Projection
 from statordb.expressions.partiql import ExistsStatement, SelectStatement, parse
-from statordb.model.errors import (
-    AccessDenied,
-    ResourceNotFound,
-    ValidationError,
-)
+from statordb.model.errors import AccessDenied, ResourceNotFound, ValidationError
 from statordb.storage.records import body_of, size_of
 
 STATEMENTS_MAX = 25

@@ -18,7 +18,7 @@ from statordb.api.streams.names import (
     starting_sequence_number,
 )
 from statordb.api.tables.description import describe_key
-from statordb.api.tables.shapes import seconds
+from statordb.api.tables.shapes import first_page, seconds, those_set
 from statordb.engine.bodies import encode
 from statordb.engine.stream_shards import Shard, live_shards
 from statordb.engine.streams import Stream, stored_streams
@@ -50,17 +50,15 @@ class DescribeStreamRequest(Shape, kw_only=True):
 async def list_streams(call: Call, request: ListStreamsRequest) -> bytes:
     start = request.exclusive_start_stream_arn
     after = locate_stream(call, start, "ExclusiveStartStreamArn") if start else b""
-    now_us = call.database.clock()
-    listed: list[dict[str, str]] = []
-    reply: dict[str, Any] = {"Streams": listed}
-    async for stream in stored_streams(call.catalog, request.table_name, after):
-        if not call.catalog.shows(stream.region, call.region) or stream.has_lapsed(now_us):
-            continue
-        if len(listed) == (request.limit or _PAGE_MAX):
-            reply["LastEvaluatedStreamArn"] = listed[-1]["StreamArn"]
-            break
-        listed.append(_summary(stream))
-    return encode(reply)
+    catalog, now_us = call.catalog, call.database.clock()
+    streams = (
+        stream
+        async for stream in stored_streams(catalog, request.table_name, after)
+        if catalog.shows(stream.region, call.region) and not stream.has_lapsed(now_us)
+    )
+    page, last = await first_page(streams, request.limit or _PAGE_MAX)
+    more = those_set(LastEvaluatedStreamArn=last and last.arn)
+    return encode({"Streams": [*map(_summary, page)], **more})
 
 
 @operation("DescribeStream", DescribeStreamRequest, STREAMS_SERVICE)

@@ -121,10 +121,8 @@ def _check_billing(request: CreateTableRequest) -> None:
 def _indexes(
     request: CreateTableRequest, key: KeySchema, types: Types, spaces: Iterator[int]
 ) -> tuple[IndexDefinition, ...]:
-    local_indexes, global_indexes = (
-        request.local_secondary_indexes,
-        request.global_secondary_indexes,
-    )
+    local_indexes = request.local_secondary_indexes
+    global_indexes = request.global_secondary_indexes
     if local_indexes == [] or global_indexes == []:
         member = "LocalSecondaryIndexes" if local_indexes == [] else "GlobalSecondaryIndexes"
         raise InvalidParameter(f"List of {member} is empty")

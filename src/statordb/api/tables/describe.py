@@ -1,6 +1,6 @@
 """DescribeTable and ListTables."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -9,7 +9,7 @@ from statordb.api.registry import operation
 from statordb.api.shapes import Name, Shape
 from statordb.api.tables.definitions import existing_definition, region_tables
 from statordb.api.tables.description import describe
-from statordb.api.tables.shapes import TableRequest
+from statordb.api.tables.shapes import TableRequest, first_page, those_set
 from statordb.engine.bodies import encode
 
 _PAGE_TABLES_MAX = 100
@@ -28,11 +28,7 @@ async def describe_table(call: Call, request: TableRequest) -> bytes:
 
 @operation("ListTables", ListTablesRequest)
 async def list_tables(call: Call, request: ListTablesRequest) -> bytes:
-    names: list[str] = []
-    reply: dict[str, Any] = {"TableNames": names}
-    async for table in region_tables(call, request.exclusive_start_table_name or ""):
-        if len(names) == (request.limit or _PAGE_TABLES_MAX):
-            reply["LastEvaluatedTableName"] = names[-1]
-            break
-        names.append(table.name)
-    return encode(reply)
+    tables = region_tables(call, request.exclusive_start_table_name or "")
+    page, last = await first_page(tables, request.limit or _PAGE_TABLES_MAX)
+    more = those_set(LastEvaluatedTableName=last and last.name)
+    return encode({"TableNames": [table.name for table in page], **more})

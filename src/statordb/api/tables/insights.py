@@ -1,7 +1,7 @@
 """The Contributor Insights calls. Keys are counted whatever they say, and `heat` shows them."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from statordb.api.call import NOT_FOUND, Call
 from statordb.api.registry import operation
 from statordb.api.shapes import Name, Shape, TableName
 from statordb.api.tables.definitions import commit_definition, existing_definition, region_tables
-from statordb.api.tables.shapes import Description, those_set
+from statordb.api.tables.shapes import Description, first_page, those_set
 from statordb.engine.bodies import encode
 from statordb.model.arns import is_table_name
 from statordb.model.errors import ResourceNotFound
@@ -63,17 +63,16 @@ async def describe_contributor_insights(call: Call, request: DescribeInsightsReq
 
 @operation("ListContributorInsights", ListInsightsRequest)
 async def list_contributor_insights(call: Call, request: ListInsightsRequest) -> bytes:
-    start = last = request.next_token or ""
-    summaries: list[Description] = []
-    reply: dict[str, Any] = {"ContributorInsightsSummaries": summaries}
-    async for table in _listed_tables(call, request.table_name, start.partition(" ")[0]):
-        for index, settings in sorted(table.throughputs.items(), key=lambda each: each[0] or ""):
-            if (token := f"{table.name} {index or ''}") > start:
-                if len(summaries) == (request.max_results or _RESULTS_MAX):
-                    return encode(reply | {"NextToken": last})
-                summaries.append(_summary(table, index, settings.insights_mode))
-                last = token
-    return encode(reply)
+    start = request.next_token or ""
+    entries = (
+        (token, _summary(table, index, settings.insights_mode))
+        async for table in _listed_tables(call, request.table_name, start.partition(" ")[0])
+        for index, settings in sorted(table.throughputs.items(), key=lambda each: each[0] or "")
+        if (token := f"{table.name} {index or ''}") > start
+    )
+    page, last = await first_page(entries, request.max_results or _RESULTS_MAX)
+    more = those_set(NextToken=last and last[0])
+    return encode({"ContributorInsightsSummaries": [summary for _, summary in page], **more})
 
 
 async def _listed_tables(

@@ -11,7 +11,7 @@ from statordb.engine.followers import TrimLog
 from statordb.engine.jobs import Job
 from statordb.engine.replicas.feeds import feed_of
 from statordb.engine.replicas.sweep import SweepTombstones
-from statordb.engine.schema import Backfill
+from statordb.engine.schema import Backfill, jobs_of
 from statordb.engine.spaces import JOBS
 from statordb.engine.streams import stored_streams
 from statordb.engine.table import Table
@@ -19,6 +19,8 @@ from statordb.model.keys import SPACE_BYTES, prefix_span
 from statordb.model.tables import LogDefinition, TableDefinition
 from statordb.storage.protocol import StaleCatalog, Store
 from statordb.storage.walk import walk
+
+_TASKS = {Backfill: "fill an index", Expire: "expire its items", TrimLog: "trim its log"}
 
 
 class Layout(Struct):
@@ -61,17 +63,8 @@ async def _read(catalog: Catalog) -> Layout:
 
 
 def _needed_jobs(table: TableDefinition) -> list[tuple[Job, str]]:
-    owner = table.region, table.name
-    jobs: list[tuple[Job, str]] = [
-        (Backfill(index.space, *owner), "fill an index")
-        for index in (*table.indexes, table.expiry)
-        if index and index.backfilling
-    ]
-    if table.expiry:
-        jobs.append((Expire(table.expiry.space, *owner), "expire its items"))
-    if table.log:
-        jobs.append((TrimLog(*owner, table.log), "trim its log"))
+    jobs = [(job, _TASKS[type(job)]) for job in jobs_of(table)]
     jobs += [(feed_of(table, x.id), f"follow {x.region}") for x in table.peers.values()]
     if table.replication and (space := table.replication.tombstone_space):
-        jobs.append((SweepTombstones(space, *owner), "sweep its tombstones"))
+        jobs.append((SweepTombstones(space, table.region, table.name), "sweep its tombstones"))
     return jobs

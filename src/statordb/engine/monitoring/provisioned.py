@@ -25,10 +25,8 @@ def provisioned_now(table: Table, now_s: int) -> Tallies:
     return {series: Tally.of(units, now_s) for series, units, _ in _throughputs(table)}
 
 
-def with_provisioned(totals: Tallies, table: Table, now_s: int) -> Tallies:
-    """What was noted may be of an index that has gone, or from before a switch to on demand."""
-    observed = {series: each for series, each in totals.items() if series[0] != PROVISIONED.name}
-    return observed | provisioned_now(table, now_s)
+def without_provisioned(tallies: Tallies) -> Tallies:
+    return {series: each for series, each in tallies.items() if series[0] != PROVISIONED.name}
 
 
 async def provisioned_during(

@@ -8,6 +8,7 @@ from msgspec import Meta
 from statordb.api.call import Call
 from statordb.api.tables.backups.errors import TableInUse
 from statordb.api.tables.definitions import commit_change, current_definition
+from statordb.api.tables.shapes import first_page
 from statordb.engine.backups.ledger import Entry
 from statordb.engine.jobs import Job, stage_job
 from statordb.engine.scheduler import hurry
@@ -71,13 +72,13 @@ async def page_of(
 ) -> tuple[list[E], str | None]:
     """Return a page, and its last ARN if there is more."""
     name, after = table and call.table_name(table), key_from(kind, after_arn) if after_arn else b""
-    found: list[E] = []
-    async for entry in kind.stored(call.catalog, name, after):
-        if call.catalog.shows(entry.region, call.region) and is_wanted(entry):
-            if len(found) == count_max:
-                return found, found[-1].arn
-            found.append(entry)
-    return found, None
+    entries = (
+        entry
+        async for entry in kind.stored(call.catalog, name, after)
+        if call.catalog.shows(entry.region, call.region) and is_wanted(entry)
+    )
+    page, last = await first_page(entries, count_max)
+    return page, last.arn if last else None
 
 
 async def totals_of(call: Call, space: int) -> Totals:
