@@ -99,6 +99,19 @@ def test_rare_attributes_keep_their_rows_from_chunk_to_chunk(name, statordb, ser
     assert held(server, f"{table}-copy") == items
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_regular_tables_and_their_exceptions_come_back(seed, statordb, server, table):
+    random = Random(seed)
+    flat = {name: value for name, value in FLAT.items() if name not in ("id", "document")}
+    flat |= {random.choice(['a "b"', "a.b", "é\\", "a0"]): {"BOOL": False}}
+    rows = [item | dict(random.sample(sorted(flat.items()), 6)) for item in numbered(400)]
+    rows[0] |= {"rare": {"N": "1"}}
+    items = create(server, table, rows)
+    statordb("dump", name := random.choice(["out.csv", "out.parquet"]), "--table", table)
+    statordb("load", name, "--table", f"{table}-copy")
+    assert held(server, f"{table}-copy") == items
+
+
 def test_text_that_looks_like_a_type_blurs_nothing(statordb, server, table):
     document = {"M": {"B": {"S": '"B":"'}, "SS": {"L": [{"S": '{"SS":["x"]}'}]}}}
     create(server, table, [{"id": {"S": "a"}, "document": document}])

@@ -12,6 +12,7 @@ from typing import IO, Any
 import msgspec
 
 from statordb.model.values import MEMBER_TYPE_OF_SET, Item
+from statordb.toolkit.dumping.regular import regular_chunk, regular_rows
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.plain import outgrows_json, plain_value
 from statordb.toolkit.scanner import Page
@@ -23,9 +24,12 @@ TYPED = "typed"
 BEYOND_JSON = frozenset({"B", *MEMBER_TYPE_OF_SET})
 
 Cells = dict[str, tuple[list[int], list[Any]]]
-"""One column of a chunk: for each type, the rows that have it and their contents."""
+"""One column of a chunk: for each type, the rows that have it (empty for all) and the contents."""
 
 _UNSHOWN = frozenset({"NULL", TYPED})
+_DOCUMENTS = frozenset({"M", "L"})
+_IRREGULAR = _DOCUMENTS | _UNSHOWN
+_REGULAR_COLUMNS_MAX = 100
 _CHUNK_ROWS = 1024
 _CHUNK_BYTES = 2 << 20
 _encoder = msgspec.json.Encoder()
@@ -85,12 +89,26 @@ class Columns:
         self._pending_rows = self._pending_bytes = 0
 
     def add(self, items: list[Item]) -> None:
-        self._add(items, len(_encoder.encode(items)))
+        self._add(items)
+        self._pending_bytes += len(_encoder.encode(items))
+        if self._pending_bytes >= _CHUNK_BYTES:
+            self._flush()
 
     def add_page(self, page: Page) -> None:
-        # One at a time, items stay in the processor's cache, which halves the cost.
-        items = map(msgspec.json.decode, page.raw_items())
-        self._add(items, len(page.json))
+        shape = tuple((name, each.kind) for name, each in self._found.items())
+        is_regular = len(shape) <= _REGULAR_COLUMNS_MAX and all(
+            len(each.seen) == 1 and each.seen.isdisjoint(_IRREGULAR)
+            for each in self._found.values()
+        )
+        if is_regular and (rows := regular_rows(shape, page.json)):
+            for start in range(0, len(rows), _CHUNK_ROWS):
+                some = rows[start : start + _CHUNK_ROWS]
+                self._spill(len(some), regular_chunk(shape, some))
+            self.count += len(rows)
+        else:
+            # One at a time, items stay in the processor's cache, which halves the cost.
+            self._add(map(msgspec.json.decode, page.raw_items()))
+            self._flush()
 
     def close(self) -> dict[str, Column]:
         """Return the keys' columns, and then the others by name."""
@@ -104,13 +122,13 @@ class Columns:
         while length := int.from_bytes(self._spool.read(8)):
             yield marshal.loads(self._spool.read(length))
 
-    def _add(self, items: Iterable[Item], size: int) -> None:
+    def _add(self, items: Iterable[Item]) -> None:
         pending = self._pending
         for item in items:
             row = self._pending_rows
             for name, value in item.items():
                 for kind in value:
-                    if kind == "M" or kind == "L":
+                    if kind in _DOCUMENTS:
                         pending[name][kind][row] = _encoder.encode(plain_value(value)).decode()
                         if outgrows_json(value):
                             pending[name][TYPED][row] = _encoder.encode(value)
@@ -120,26 +138,31 @@ class Columns:
             self._pending_rows += 1
             if self._pending_rows == _CHUNK_ROWS:
                 self._flush()
-        self._pending_bytes += size
-        if self._pending_bytes >= _CHUNK_BYTES:
-            self._flush()
 
     def _flush(self) -> None:
-        chunk: dict[str, Cells] = {}
-        for name, kinds in self._pending.items():
-            chunk[name] = {kind: (list(rows), list(rows.values())) for kind, rows in kinds.items()}
-            for kind, (_, contents) in chunk[name].items():
+        if count := self._pending_rows:
+            chunk = {
+                name: {
+                    kind: ([] if len(rows) == count else list(rows), list(rows.values()))
+                    for kind, rows in kinds.items()
+                }
+                for name, kinds in self._pending.items()
+            }
+            self._spill(count, chunk)
+        self._pending.clear()
+        self._pending_rows = self._pending_bytes = 0
+
+    def _spill(self, count: int, chunk: dict[str, Cells]) -> None:
+        for name, cells in chunk.items():
+            for kind, (_, contents) in cells.items():
                 self._found[name].observe(kind, contents)
         if len(self._found) > COLUMNS_MAX:
             raise ToolkitError(
                 f"The items have more than {COLUMNS_MAX:,} attribute names, which is too many "
                 "for columns: dump them as JSON."
             )
-        if self._pending_rows:
-            data = marshal.dumps((self._pending_rows, chunk), 2)
-            self._spool.writelines((len(data).to_bytes(8), data))
-        self._pending.clear()
-        self._pending_rows = self._pending_bytes = 0
+        data = marshal.dumps((count, chunk), 2)
+        self._spool.writelines((len(data).to_bytes(8), data))
 
 
 def spread(
@@ -149,7 +172,7 @@ def spread(
     column = [absent] * count
     for kind in cells.keys() - _UNSHOWN:
         rows, contents = cells[kind]
-        if len(rows) == count:
+        if not rows:
             return convert(kind, contents)
         for row, cell in zip(rows, convert(kind, contents), strict=True):
             column[row] = cell
@@ -157,7 +180,7 @@ def spread(
 
 
 def json_texts(kind: str, contents: list[Any]) -> list[str]:
-    if kind in ("M", "L", "N"):
+    if kind == "N" or kind in _DOCUMENTS:
         return contents
     plain = [plain_value({kind: content}) for content in contents]
     return _encoder.encode_lines(plain).decode().split("\n")[:-1]

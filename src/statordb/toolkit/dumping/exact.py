@@ -31,11 +31,13 @@ class ExactColumns(Columns):
         for count, chunk in super().chunks():
             repeats: defaultdict[int, dict[str, Any]] = defaultdict(dict)
             for name, kind in blurred:
-                for row, content in zip(*chunk.get(name, {}).get(kind, ()), strict=True):
+                rows, contents = chunk.get(name, {}).get(kind, ([], []))
+                for row, content in zip(rows or range(count), contents, strict=False):
                     repeats[row][name] = msgspec.Raw(content) if kind == TYPED else {kind: content}
-            rows = sorted(repeats)
-            texts = [msgspec.json.encode(repeats[row]).decode() for row in rows]
-            yield count, {**chunk, EXACT: {"S": (rows, texts)}}
+            if rows := sorted(repeats):
+                texts = [msgspec.json.encode(repeats[row]).decode() for row in rows]
+                chunk[EXACT] = {"S": (rows, texts)}
+            yield count, chunk
 
 
 def _blurred_kinds(column: Column) -> set[str]:
