@@ -1,13 +1,12 @@
 """Counters that take more additions a second than one item can."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from random import randrange
-from typing import Any
 from uuid import uuid4
 
 from statordb.model.key_texts import in_shard
 from statordb.model.values import Item
-from statordb.patterns.calls import RETRIES
 from statordb.patterns.sharding.shards import (
     KEY_BYTES_MAX,
     LEASE_SECONDS,
@@ -15,14 +14,13 @@ from statordb.patterns.sharding.shards import (
     check_settings,
 )
 from statordb.patterns.table import LAYOUT_KEY, Pattern, ensure_table, key_text, number
-from statordb.toolkit.retries import Retries
 from statordb.toolkit.tables import on_demand_definition
 
 
 class ShardedCounter(Pattern):
-    def __init__(self, client: Any, table: str, *, retries: Retries = RETRIES) -> None:
-        super().__init__(client, table, retries=retries)
-        self._record = ShardRecord(self._calls, table, {"pk": {"S": LAYOUT_KEY}}, "ShardedCounter")
+    @cached_property
+    def _record(self) -> ShardRecord:
+        return ShardRecord(self._calls, self.table, {"pk": {"S": LAYOUT_KEY}}, "ShardedCounter")
 
     def create_table(self, shards: int | None = None, *, lease_s: float = LEASE_SECONDS) -> None:
         check_settings(shards, lease_s)

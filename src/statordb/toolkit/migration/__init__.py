@@ -102,7 +102,6 @@ def migrate(
                     target=writer,
                     table=new,
                     rekeying=rekeying,
-                    can_move=new_key.can_move,
                     state=Migration(table, new.name, new.keys, new_key.can_collide),
                     pace=Pace(None, writes.units_per_s),
                     follow=follow,

@@ -74,7 +74,6 @@ class Job:
     table: Table
     """The target's."""
     rekeying: Rekeying
-    can_move: bool
     state: Migration
     pace: Pace
     follow: bool
@@ -105,8 +104,8 @@ class Job:
         self, chunks: AsyncGenerator[Chunk, None], checkpoints: Checkpoints, saved: Saved
     ) -> None:
         self._saved, self._checkpoints = saved, checkpoints
-        settle_s = self.settle_s
-        self._settled_at = time.time() + settle_s if saved.settled_at is None else saved.settled_at
+        was_killed = saved.settled_at is None
+        self._settled_at = time.time() + self.settle_s if was_killed else saved.settled_at or 0
         saved.settled_at = None
         # The place in the stream is on disk before the first write, so any kill can be resumed.
         saved.position = saved.position or (await anext(chunks)).position
@@ -121,7 +120,7 @@ class Job:
         finally:
             ending.set()
             await reporter
-            left_s = settle_s if self._receipts.pending else self._writer.unsettled_s
+            left_s = self.settle_s if self._receipts.pending else self._writer.unsettled_s
             saved.settled_at = max(self._settled_at, time.time() + left_s)
             checkpoints.save(CHECKPOINT, saved)
 
@@ -187,7 +186,7 @@ class Job:
 
     def _place_left(self, change: Change) -> Item | None:
         """If a change takes an item from a new key, return that key together with the old one."""
-        before = change.old if self.can_move else change.item if change.is_delete else None
+        before = change.old if self.rekeying.can_move else change.item if change.is_delete else None
         if before is None or (key := self.rekeying.key_of(before)) is None:
             return None
         if not change.is_delete and key == self.rekeying.key_of(change.item):

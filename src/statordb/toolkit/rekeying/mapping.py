@@ -38,6 +38,7 @@ class Rekeying:
         self._made_keys = _made(table_keys[::-1])
         self._made = self._made_keys + _made(new_key.index_keys if new_key else ())
         self.keeps_key = source.typed_keys == target.typed_keys and not self._made_keys
+        self.can_move = bool(new_key and new_key.can_move)
         self._rules = _rules(target)
         self._key_rules = [rule for rule in self._rules if rule[0] in self.keys]
         self._old_key_rules = _rules(source)[: len(self.old_keys)]

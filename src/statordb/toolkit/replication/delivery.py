@@ -91,7 +91,7 @@ class Delivery(Receipts[Place]):
 
     async def add(self, parcel: Parcel) -> None:
         chunk, before = parcel.chunk, self.head
-        writes = parcel.writes_for(self._region)
+        writes = parcel.writes[self._region]
         if self._deletions and writes:
             sifted = await asyncio.to_thread(sift, self._deletions, writes)
             self.outdone += len(writes) - len(sifted)

@@ -51,7 +51,7 @@ class _Feed:
 
     def find(self, position: Any) -> int | None:
         """The number of a parcel that starts at `position`."""
-        starts = [self.start, *(parcel.position for parcel in self.parcels)]
+        starts = [self.start, *(parcel.chunk.position for parcel in self.parcels)]
         return self.first + starts.index(position) if position in starts else None
 
     async def take(self, region: str) -> Parcel | None:
@@ -121,7 +121,7 @@ class _Feed:
             if spares_needed and self.first in self.places.values():
                 return False
             parcel = self.parcels.popleft()
-            self.first, self.start = self.first + 1, parcel.position
+            self.first, self.start = self.first + 1, parcel.chunk.position
             self._units -= _weight(parcel)
         return True
 
@@ -149,7 +149,7 @@ class Feeds:
         try:
             while True:
                 if parcel := await feed.take(region):
-                    position = parcel.position
+                    position = parcel.chunk.position
                     yield parcel
                     if not self._is_overtaken(feed, position):
                         continue

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
 from zlib import crc32
 
 import msgspec
@@ -31,18 +30,10 @@ class Parcel:
     serial: int
     chunk: Chunk
     """Without its records."""
-    writes: list[Write]
+    writes: dict[str, list[Write]]
+    """For each region."""
     units: int
     rejects: list[Reject]
-    routed: dict[str, list[Write]] | None = None
-    """For each region, where they do not all get every write."""
-
-    @property
-    def position(self) -> Any:
-        return self.chunk.position
-
-    def writes_for(self, region: str) -> list[Write]:
-        return self.writes if self.routed is None else self.routed[region]
 
 
 class Packer:
@@ -66,16 +57,15 @@ class Packer:
     def pack(self, chunk: Chunk) -> Parcel:
         serial = next(self._serials)
         base, put, delete = serial << LINE_BITS, self._maker.put, self._maker.delete
-        routed: dict[str, list[Write]] | None = None
-        if self._regions_field:
-            routed = {region: [] for region in self._regions}
-        writes, rejects = [], []
+        writes: list[Write] = []
+        rejects, is_routed = [], bool(self._regions_field)
+        routed = {region: [] if is_routed else writes for region in self._regions}
         for record in self._own(chunk.records):
             if isinstance(record, BadRecord):
                 rejects.append(Reject(chunk.source, record.line, record.reason, record.text))
                 continue
             try:
-                regions = self._regions_of(record) if routed else ()
+                regions = self._regions_of(record) if is_routed else ()
                 if record.is_delete:
                     write = delete(record.item, base + record.line)
                 else:
@@ -85,11 +75,10 @@ class Packer:
                 rejects.append(Reject(chunk.source, record.line, str(error), text))
                 continue
             writes.append(write)
-            if routed:
-                for region in regions:
-                    routed[region].append(write)
+            for region in regions:
+                routed[region].append(write)
         chunk.records = ()
-        return Parcel(serial, chunk, writes, sum([each.units for each in writes]), rejects, routed)
+        return Parcel(serial, chunk, routed, sum([each.units for each in writes]), rejects)
 
     def _own(self, records: Sequence[Record | BadRecord]) -> Sequence[Record | BadRecord]:
         """Workers split the keys by hash. The first also has the records with no sound key."""

@@ -150,7 +150,7 @@ class Region:
                 raise error
             if self.stopping.is_set():
                 raise _Stopped
-            await self._check_identity(table, must_answer=True)
+            await self._look_for_the_last_time(table)
 
     async def _keep_saving(self, delivery: Delivery) -> None:
         while True:
@@ -162,25 +162,21 @@ class Region:
     async def _keep_looking(self, delivery: Delivery, table: Table) -> None:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
-            if now := await self._check_identity(table):
-                delivery.writer.repace(self._job.pace_of_each_worker(now))
+            with suppress(*PASSING_ERRORS):
+                delivery.writer.repace(self._job.pace_of_each_worker(await self._same_as(table)))
 
-    async def _check_identity(self, table: Table, must_answer: bool = False) -> Table | None:
+    async def _look_for_the_last_time(self, table: Table) -> Table:
+        for failures in range(1, _LAST_LOOKS_MAX + 1):
+            with suppress(*PASSING_ERRORS):
+                return await self._same_as(table)
+            await asyncio.sleep(Retries().pause_s(failures))
+        return await self._same_as(table)
+
+    async def _same_as(self, table: Table) -> Table:
         """Writes succeed in a table that was quickly re-created, so only looking shows it."""
-        failures = 0
-        while True:
-            try:
-                found = await self._table()
-            except PASSING_ERRORS as error:
-                if not must_answer:
-                    return None
-                if (failures := failures + 1) > _LAST_LOOKS_MAX:
-                    raise StartAgain(str(error)) from error
-                await asyncio.sleep(Retries().pause_s(failures))
-                continue
-            if found.identity != table.identity:
-                raise StartAgain(f"{table.name} was deleted and created again.")
-            return found
+        if (found := await self._table()).identity != table.identity:
+            raise StartAgain(f"{table.name} was deleted and created again.")
+        return found
 
 
 class _Stopped(Exception):

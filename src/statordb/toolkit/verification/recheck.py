@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
@@ -120,11 +121,11 @@ class Recheck:
     def _is_at(self, item: Item, key: bytes) -> bool:
         return encode_sorted(self.rekeying.key_of(item)) == key
 
-    def _difference(self, kind: Kind, suspect: Suspect, **details: object) -> Difference:
-        found = Difference(
+    def _difference(self, kind: Kind, suspect: Suspect, **details: Any) -> Difference:
+        return Difference(
             kind,
             self.target.client.target.region,
             None if kind == "extra" else msgspec.json.decode(suspect.old_key),
             msgspec.json.decode(suspect.key) if suspect.key != NOWHERE else None,
+            **details,
         )
-        return msgspec.structs.replace(found, **details)
