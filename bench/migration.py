@@ -24,9 +24,7 @@ _DESIGNS = {
 }
 
 
-def compare(
-    server: servers.Server, folder: Path, count: int, with_peer: bool
-) -> Iterator[tuple[str, Cost, Cost | None]]:
+def compare(server: servers.Server, folder: Path, count: int) -> Iterator[tuple[str, Cost, Cost]]:
     """Give each job's cost to us and to boto3. Every copy is verified."""
 
     def create(table: str, keys: dict[str, str]) -> str:
@@ -40,33 +38,29 @@ def compare(
     timed(server, *STATORDB, "load", log, "--table", source)
     for job, (key, keys) in _DESIGNS.items():
         ours = source, f"{source}-{job}", "--key", key
-        peer = None
-        if with_peer:
-            theirs = source, create(f"{source}-{job}-boto3", keys)
-            peer = timed(server, *_BOTO3, job, *theirs)
-            timed(server, *STATORDB, "verify", *theirs, "--key", key)
+        theirs = source, create(f"{source}-{job}-boto3", keys)
+        peer = timed(server, *_BOTO3, job, *theirs)
+        timed(server, *STATORDB, "verify", *theirs, "--key", key)
         cost = timed(server, *STATORDB, "migrate", *ours, "--quiet", 0, "--checkpoints", folder)
         check = timed(server, *STATORDB, "verify", *ours)
         yield f"migrate, {job}", cost, peer
-    yield "verify", check, timed(server, *_BOTO3, "verify", *ours[:2]) if with_peer else None
+    yield "verify", check, timed(server, *_BOTO3, "verify", *ours[:2])
 
 
 @click.command(context_settings={"show_default": True})
 @click.option("--items", type=click.IntRange(min=1), default=50_000, help="Of about 330 bytes.")
 def main(items: int) -> None:
-    """Time both commands against boto3, and then alone at ten times the size."""
+    """Time both commands against boto3."""
     click.echo(f"On {report.describe_machine()}; ratios are to boto3\n")
     heading = f"{'items':>9}{'items/s':>9}{'per CPU-s':>11}{'peak MB':>9}"
     click.echo(f"{'':21}{heading}{'ratio':>8}{'by CPU':>8}{'its MB':>8}")
     with servers.statordb([]) as server, tempfile.TemporaryDirectory(dir=BUILD_FOLDER) as at:
-        for count in (items, 10 * items):
-            for name, cost, peer in compare(server, Path(at), count, count == items):
-                line = f"{name:21}{count:9,}{count / cost.seconds:9,.0f}"
-                line += f"{count / cost.cpu_seconds:11,.0f}{cost.peak_mb:9.0f}"
-                if peer:
-                    line += f"{peer.seconds / cost.seconds:7.1f}x"
-                    line += f"{peer.cpu_seconds / cost.cpu_seconds:7.1f}x{peer.peak_mb:8.0f}"
-                click.echo(line)
+        for name, cost, peer in compare(server, Path(at), items):
+            click.echo(
+                f"{name:21}{items:9,}{items / cost.seconds:9,.0f}{items / cost.cpu_seconds:11,.0f}"
+                f"{cost.peak_mb:9.0f}{peer.seconds / cost.seconds:7.1f}x"
+                f"{peer.cpu_seconds / cost.cpu_seconds:7.1f}x{peer.peak_mb:8.0f}"
+            )
 
 
 if __name__ == "__main__":

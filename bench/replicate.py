@@ -50,7 +50,13 @@ def deliver(server: servers.Server, url: str, writes: int, *flags: str, peer: bo
     regions = [f"{region}={url}" for region in REGIONS]
     with tempfile.TemporaryDirectory(dir=BUILD_FOLDER) as folder:
         keys = write_log(log := Path(folder, "log.jsonl"), writes)
-        command: list[object] = ["bench.replicate_peer", log, table, *regions]
+        command: list[object] = [
+            "bench.replicate_peer",
+            "newest" if flags else "last",
+            log,
+            table,
+            *regions,
+        ]
         if not peer:
             command = ["statordb", "replicate", log, "--table", table, "--checkpoints", folder]
             command += [*(f"--to={each}" for each in regions), *flags]
@@ -92,8 +98,8 @@ def compare(server: servers.Server, writes: int) -> None:
 
     boto3 = row("boto3", server.url, writes // 10)
     row("replicate", server.url, writes, beside=boto3)
-    row("replicate, ten times the log", server.url, 10 * writes, beside=boto3)
     row("replicate --workers 2", server.url, writes, "--workers=2", beside=boto3)
+    boto3 = row("boto3, conditional", server.url, writes // 50, "--newest-by=time")
     row("replicate --newest-by", server.url, writes // 10, "--newest-by=time", beside=boto3)
     with delayed(server.url, LATENCY_SECONDS) as far:
         boto3 = row("boto3, +100 ms", far, writes // 100)
