@@ -124,7 +124,7 @@ def test_each_process_sees_every_acknowledged_write_across_checkpoints(tmp_path,
                 assert await steps_shown(reading) >= step
 
     async def scenario():
-        async with two_stores(tmp_path, sync=False) as (one, other, environment):
+        async with two_stores(tmp_path) as (one, other, environment):
             pairs = [(one, other), (other, one)] * 4
             await asyncio.gather(*(client(*pair, Random(n)) for n, pair in enumerate(pairs)))
             assert environment.info()["last_txnid"] > 20, "There were few checkpoints."
@@ -261,6 +261,25 @@ def test_a_damaged_journal_is_not_taken_for_a_shorter_one(tmp_path, damage):
         copy_folder(folder, tmp_path / "copy")
     (folder / MARKS_FILE).unlink()
     assert steps_in_folder(folder) < 30
+
+
+def test_a_frame_behind_a_torn_one_stays_lost_when_the_gap_is_filled(tmp_path):
+    def write_then_die(folder, copy, *texts):
+        store = inline_store(folder)
+        for text in texts:
+            records = {SPACE + text[:1]: seal(text)}
+            finish(store.commit([], lambda _, it, new=records: it.records.update(new), None))
+        rows = finish(store.range(SPAN, None, True, 10, 10))
+        shutil.copytree(folder, copy, ignore=shutil.ignore_patterns(MARKS_FILE))
+        finish(store.close())
+        return [*map(body_of, rows.records)]
+
+    first, second, third, last = (tmp_path / str(number) for number in range(4))
+    write_then_die(first, second, b"a torn frame", b"behind it")
+    journal = max((second / name for name in JOURNAL_FILES), key=os.path.getsize)
+    journal.write_bytes(journal.read_bytes().replace(b"torn", b"\0\0\0\0"))
+    write_then_die(second, third, b"just as long")
+    assert write_then_die(third, last) == [b"just as long"]
 
 
 def test_a_backup_holds_what_was_only_in_the_journal(tmp_path):
