@@ -8,6 +8,7 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import astuple
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -25,6 +26,7 @@ from bench.servers import Server
 from bench.shapes import SHAPES
 from bench.wire import Connection, Json, encode_request, table_definition
 from statordb.storage.embedded.folder import DATA_FILE
+from statordb.storage.embedded.journal import GENERATION, MARKS_FILE, WRITTEN
 
 PARTS = ("growth", "launch", "stalls", "expiry")
 _POOL_REQUESTS = 200_000
@@ -45,8 +47,8 @@ def hundred_bytes_each(count: int) -> Contents:
     return Contents("items", count, {"note": {"S": "n" * 66}})
 
 
-def serve(folder: Path) -> AbstractContextManager[Server]:
-    return servers.statordb(["--data", str(folder.resolve())])
+def serve(folder: Path, *flags: str) -> AbstractContextManager[Server]:
+    return servers.statordb(["--data", str(folder.resolve()), *flags])
 
 
 def get(contents: Contents, number: int) -> bytes:
@@ -62,30 +64,41 @@ def query(contents: Contents, number: int) -> bytes:
     return encode_request("Query", body)
 
 
+def put(contents: Contents, number: int) -> bytes:
+    item = contents.item(number) | {"kind": {"S": wrk.STAMP}}
+    return encode_request("PutItem", {"TableName": contents.name, "Item": item})
+
+
 def pool(make: Callable[[Contents, int], bytes], contents: Contents, count: int) -> list[bytes]:
     return [make(contents, number) for number in Random(0).choices(range(contents.count), k=count)]
 
 
 def growth(folders: dict[int, Path], seconds: int) -> None:
-    print("| Items | Gets/s | CPU, µs | Queries/s | CPU, µs | Own memory, MB | File, MB |")
+    print("| Requests | Items | File, MB | Requests/s | p99, ms | CPU, µs | Own memory, MB |")
     print("|---|---|---|---|---|---|---|")
     with _serving_each(folders) as running:
-        runs: dict[tuple[int, object], list[wrk.Measurement]] = {}
-        for make in (get, query):
+        for make in (get, query, put):
+            runs: dict[int, list[wrk.Measurement]] = {count: [] for count in running}
             pools = {n: pool(make, hundred_bytes_each(n), _POOL_REQUESTS) for n in running}
             # The sizes take turns, so that a slow spell of the machine falls on all.
             for count, server in [*running.items()] * _ROUNDS:
                 measured = wrk.measure(server, pools[count], seconds=seconds, connections=32)
-                runs.setdefault((count, make), []).append(measured)
-        for count, server in running.items():
-            memory = psutil.Process(server.pid).memory_info()
-            own_mb = (memory.rss - getattr(memory, "shared", 0)) / 1e6
-            file_mb = (folders[count] / DATA_FILE).stat().st_blocks * 512 / 1e6
-            figures: list[float] = [count]
-            for its_runs in (runs[count, get], runs[count, query]):
-                figures.append(median(run.requests_per_second for run in its_runs))
-                figures.append(median(run.cpu_us_per_request for run in its_runs))
-            print("|", *(f"{figure:,.0f} |" for figure in (*figures, own_mb, file_mb)))
+                runs[count].append(measured)
+            for count, server in running.items():
+                file_mb = (folders[count] / DATA_FILE).stat().st_blocks * 512 / 1e6
+                rate, _, p99_ms, cpu_us = map(median, zip(*map(astuple, runs[count]), strict=True))
+                print(
+                    f"| {make.__name__.title()} | {count:,} | {file_mb:,.0f} | {rate:,.0f} | "
+                    f"{p99_ms:.1f} | {cpu_us:.0f} | {_own_mb(server):.0f} |",
+                    flush=True,
+                )
+
+
+def _own_mb(server: Server) -> float:
+    """Of the largest process, without the files that it has mapped."""
+    parent = psutil.Process(server.pid)
+    memories = [process.memory_info() for process in (parent, *parent.children())]
+    return float(max(each.rss - getattr(each, "shared", 0) for each in memories) / 1e6)
 
 
 @contextmanager
@@ -98,12 +111,11 @@ def _serving_each(folders: dict[int, Path]) -> Iterator[dict[int, Server]]:
                     pass
             contents = hundred_bytes_each(count)
             last = [contents.item(number) for number in range(count - PARTITION_ITEMS, count)]
+            last.append(last[-1])
             with Connection(server.url) as connection:
-                got = connection.exchange(get(contents, count - 1)).get("Item")
-                if (
-                    got != last[-1]
-                    or connection.exchange(query(contents, count - 1))["Items"] != last
-                ):
+                got = connection.exchange(get(contents, count - 1)).get("Item", {})
+                queried = connection.exchange(query(contents, count - 1))["Items"]
+                if [each.get("sk") for each in (*queried, got)] != [each["sk"] for each in last]:
                     raise BenchmarkError(f"{folders[count]} does not hold {count:,} items.")
         yield running
 
@@ -166,15 +178,18 @@ def _beside(server: Server, work: str, do: Callable[[], str]) -> None:
 def _beside_job(server: Server, folder: Path, work: str, operation: str, body: Json) -> None:
     """A job is over when the store stops committing: a deletion gives no other sign."""
 
-    def committed_s() -> float:
-        return (folder / DATA_FILE).stat().st_mtime
+    def is_running() -> bool:
+        nonlocal position, ended_s
+        written = memoryview((folder / MARKS_FILE).read_bytes()).cast("Q")[WRITTEN]
+        if written > position and written % GENERATION:  # A checkpoint does not count.
+            position, ended_s = written, time.time()
+        return time.time() < ended_s + _QUIET_S
 
     with ThreadPoolExecutor() as threads, Connection(server.url) as connection:
-        started_s = time.time()
+        position, ended_s = 0, (started_s := time.time())
         reply = threads.submit(connection.call, operation, body)
-        samples = probe(server, lambda: time.time() < max(committed_s(), started_s) + _QUIET_S)
+        samples = probe(server, is_running)
         reply.result()
-    ended_s = committed_s()
     pace = f"{USUAL.count / (ended_s - started_s):,.0f} items/s"
     _print_delays(work, pace, [sample for sample in samples if sample[0] <= ended_s])
 
@@ -184,6 +199,10 @@ def stalls(folder: Path, seconds: int) -> None:
         request = encode_request("Scan", {"TableName": contents.name, **more})
         measured = wrk.measure(server, [request], seconds=seconds, connections=connections)
         return f"{measured.requests_per_second:,.0f} pages/s"
+
+    def put_all_over() -> str:
+        measured = wrk.measure(server, puts, seconds=seconds, connections=32)
+        return f"{measured.requests_per_second:,.0f} puts/s"
 
     def rest() -> str:
         time.sleep(seconds)
@@ -199,6 +218,7 @@ def stalls(folder: Path, seconds: int) -> None:
         return f"{median(times_s) * 1000:.0f} ms each"
 
     build(folder, TINY, USUAL, NESTED)
+    puts = pool(put, USUAL, _BUSY_ITEMS // 2)
     by_kind = {
         "FilterExpression": "contains(kind, :part)",
         "ExpressionAttributeValues": {":part": {"S": "77"}},
@@ -211,7 +231,7 @@ def stalls(folder: Path, seconds: int) -> None:
         "GlobalSecondaryIndexUpdates": [{"Create": indexed["GlobalSecondaryIndexes"][0]}],
     }
     print("| Gets beside | Its pace | p50, ms | p99, ms | Most, ms |\n|---|---|---|---|---|")
-    with serve(folder) as server:
+    with serve(folder, "--workers", "1") as server:  # So that every get meets the work.
         beside, beside_job = partial(_beside, server), partial(_beside_job, server, folder)
         beside("Nothing", rest)
         beside("Scan, 400-byte items", partial(scan, USUAL))
@@ -222,6 +242,7 @@ def stalls(folder: Path, seconds: int) -> None:
         beside("Eight filtered scans, 30-byte items", partial(scan, TINY, 8, **by_kind))
         beside_job("Backup", "CreateBackup", table | {"BackupName": "bench"})
         beside_job("Backfill", "UpdateTable", new_index)
+        beside("Puts, with an index", put_all_over)
         beside_job("Deletion, with an index", "DeleteTable", table)
         with Connection(server.url) as connection:
             for number in range(_TABLES):

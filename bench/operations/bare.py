@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from io import FileIO
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -11,7 +12,7 @@ from pymongo import MongoClient, WriteConcern
 
 from bench import BUILD_FOLDER
 from bench.wire import Json
-from statordb.storage.embedded import open_environment
+from statordb.storage.embedded import system
 
 
 class StoreCost(NamedTuple):
@@ -30,13 +31,14 @@ def _median_s(work: Callable[[int], object]) -> float:
 
 
 def embedded_cost() -> StoreCost:
-    """A write is LMDB committing one small record, on the disk that the servers use."""
+    """A write is one small record, written and synced on the disk that the servers use."""
 
     def commit(number: int) -> None:
-        with lmdb.begin(write=True) as txn:
-            txn.put(b"key", b"%100d" % number)
+        file.seek(0)
+        file.write(b"%100d" % number)
+        system.sync(file)
 
-    with TemporaryDirectory(dir=BUILD_FOLDER) as folder, open_environment(Path(folder)) as lmdb:
+    with TemporaryDirectory(dir=BUILD_FOLDER) as folder, FileIO(Path(folder, "bare"), "w") as file:
         return StoreCost(0, 0, _median_s(commit))
 
 
