@@ -45,6 +45,7 @@ BACKLOG = 4096
 _DRAIN_S = 10.0
 _JOB_POLL_S = 0.2
 _UNCOLLECTED_BLOCKS_MAX = 200_000
+_REUSED_BYTES_MAX = 8 << 20
 
 
 def run_worker(
@@ -94,6 +95,8 @@ async def _serve(
         gc.freeze()
         gc.set_threshold(50_000, 10, 10)
         gc.enable()
+        # Once it has freed so large a block, glibc keeps smaller ones for the next reply.
+        bytes(_REUSED_BYTES_MAX)
         on_ready()
         await stopping.wait()
         server.close()
