@@ -26,7 +26,7 @@ from bench.servers import Server
 from bench.shapes import SHAPES
 from bench.wire import Connection, Json, encode_request, table_definition
 from statordb.storage.embedded.folder import DATA_FILE
-from statordb.storage.embedded.journal import GENERATION, MARKS_FILE, WRITTEN
+from statordb.storage.embedded.journal import MARKS_FILE, STRIDE, WRITTEN
 
 PARTS = ("growth", "launch", "stalls", "expiry")
 _POOL_REQUESTS = 200_000
@@ -178,15 +178,16 @@ def _beside(server: Server, work: str, do: Callable[[], str]) -> None:
 def _beside_job(server: Server, folder: Path, work: str, operation: str, body: Json) -> None:
     """A job is over when the store stops committing: a deletion gives no other sign."""
 
+    position, ended_s = 0, (started_s := time.time())
+
     def is_running() -> bool:
         nonlocal position, ended_s
         written = memoryview((folder / MARKS_FILE).read_bytes()).cast("Q")[WRITTEN]
-        if written > position and written % GENERATION:  # A checkpoint does not count.
+        if written > position and written % STRIDE:  # A checkpoint does not count.
             position, ended_s = written, time.time()
         return time.time() < ended_s + _QUIET_S
 
     with ThreadPoolExecutor() as threads, Connection(server.url) as connection:
-        position, ended_s = 0, (started_s := time.time())
         reply = threads.submit(connection.call, operation, body)
         samples = probe(server, is_running)
         reply.result()

@@ -63,15 +63,28 @@ def test_a_folder_of_format_1_opens_whole_and_goes_on(format_1):
     assert (report["problems"], report["items"]) == ([], 41)
 
 
-def test_a_folder_is_not_upgraded_under_a_running_server_but_can_be_backed_up(
-    format_1, tmp_path_factory
-):
+def test_a_folder_is_not_upgraded_under_a_server_nor_by_check_or_backup(format_1, tmp_path_factory):
     copy = tmp_path_factory.mktemp("copy")
     with snapshot_holder(format_1) as holder:
         with pytest.raises(StoreError, match=f"process {holder.pid} is using it"):
             Local(format_1)
         copy_folder(format_1, copy)
-    assert check_folder(copy)["items"] == 40
+    assert check_folder(copy)["items"] == check_folder(format_1)["items"] == 40
+    for folder in (format_1, copy):
+        assert not [*folder.glob("journal*")]
+        with open_environment(folder) as environment, environment.begin() as txn:
+            assert txn.get(FORMAT_KEY) == (1).to_bytes(8)
+
+
+def test_a_journal_is_not_replayed_onto_a_format_1_file_that_was_put_back(format_1):
+    original = (format_1 / "data.mdb").read_bytes()
+    with Server("--data", format_1) as server:
+        server.client().put_item(TableName="notes", Item=item(id="new"))
+        server.kill()
+        (format_1 / "data.mdb").write_bytes(original)
+        assert check_folder(format_1)["items"] == 40
+        server.start()
+        assert server.client().scan(TableName="notes")["Count"] == 40
 
 
 def test_another_programs_database_is_left_alone(tmp_path):

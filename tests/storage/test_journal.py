@@ -13,12 +13,14 @@ from threading import Lock
 
 import pytest
 
+from statordb.model.errors import DynamoError
 from statordb.model.keys import prefix_span, space_prefix
 from statordb.storage.embedded import EmbeddedStore, open_environment, system, writer
 from statordb.storage.embedded.copying import copy_folder
 from statordb.storage.embedded.inspection import inspect_folder
 from statordb.storage.embedded.journal import JOURNAL_FILES, MARKS_FILE
-from statordb.storage.protocol import DamagedData, StoreUnavailable, Totals
+from statordb.storage.embedded.waiting import OnTheSpot
+from statordb.storage.protocol import DamagedData, StoreError, StoreUnavailable, Totals
 from statordb.storage.records import body_of, seal
 from statordb.testing.steps import finish
 
@@ -106,12 +108,17 @@ def steps_in_folder(folder):
         assert inspect_folder(folder).damage == []
 
 
-def killed_after(steps, folder):
+def killed_after(steps, folder, is_sealed=False):
     """Return a copy of a folder as a kill would leave it, with these steps only in the journal."""
     store = inline_store(folder / "running")
     for _ in range(steps):
         finish(take_a_step(store))
-    shutil.copytree(folder / "running", folder / "killed")
+
+    async def copy():
+        shutil.copytree(folder / "running", folder / "killed")
+
+    # A checkpoint gives way once it has ended the generation, and before it commits.
+    finish(store._committer.writer.checkpoint(OnTheSpot(), copy) if is_sealed else copy())
     finish(store.close())
     return folder / "killed"
 
@@ -225,7 +232,9 @@ def test_writes_after_a_failed_sync_do_not_rest_on_what_it_dropped(tmp_path, mon
     assert steps_in_folder(tmp_path / "cut") == acknowledged
 
 
-def test_writes_are_refused_while_checkpoints_fail_and_none_is_lost(tmp_path, short_generations):
+def test_writes_are_refused_while_checkpoints_fail_and_none_is_lost(
+    tmp_path, short_generations, caplog
+):
     def put(store, number):
         records = {SPACE + number.to_bytes(2): seal(bytes(3000), 1)}
         return store.commit([], lambda _, staged: staged.records.update(records), None)
@@ -240,6 +249,7 @@ def test_writes_are_refused_while_checkpoints_fail_and_none_is_lost(tmp_path, sh
         return number
 
     acknowledged = asyncio.run(scenario())
+    assert "a checkpoint failed" in caplog.text and "keep the whole data folder" in caplog.text
     store = inline_store(tmp_path)
     assert len(finish(store.range(SPAN, None, True, 1000, 1000)).keys) == acknowledged
     finish(store.close())
@@ -251,12 +261,23 @@ def flip_a_byte(path):
     path.write_bytes(data)
 
 
-@pytest.mark.parametrize("damage", [flip_a_byte, os.unlink, lambda path: os.truncate(path, 2000)])
-def test_a_damaged_journal_is_not_taken_for_a_shorter_one(tmp_path, damage):
-    folder = killed_after(30, tmp_path)
+def swap_a_record(path):
+    path.write_bytes(path.read_bytes().replace(seal(b"7"), seal(b"6")))
+
+
+def cut_short(path):
+    os.truncate(path, 2000)
+
+
+@pytest.mark.parametrize("damage", [flip_a_byte, swap_a_record, os.unlink, cut_short])
+@pytest.mark.parametrize("is_sealed", [False, True])
+def test_a_damaged_journal_is_not_taken_for_a_shorter_one(tmp_path, damage, is_sealed):
+    folder = killed_after(30, tmp_path, is_sealed)
     damage(max((folder / name for name in JOURNAL_FILES), key=os.path.getsize))
     with pytest.raises(DamagedData, match=r"journal .* is damaged"):
         inline_store(folder)
+    with pytest.raises(DamagedData, match=r"journal .* is damaged"):
+        EmbeddedStore(open_environment(folder), int, writes=False)
     with pytest.raises(DamagedData, match=r"journal .* is damaged"):
         copy_folder(folder, tmp_path / "copy")
     (folder / MARKS_FILE).unlink()
@@ -297,6 +318,41 @@ def test_the_data_file_of_a_stopped_store_can_be_saved_and_put_back_alone(tmp_pa
     for steps, saved in ((1, "first.mdb"), (2, "second.mdb"), (1, "first.mdb")):
         shutil.copy(tmp_path / saved, tmp_path / "data/data.mdb")
         assert steps_in_folder(tmp_path / "data") == steps
+
+
+def test_a_reader_that_never_pauses_keeps_up_in_bounded_memory(tmp_path, short_generations):
+    environment = open_environment(tmp_path, sync=False)
+    store = EmbeddedStore(environment, int, inline=True)
+    reader = EmbeddedStore(environment, int, writes=False)
+    for _ in range(300):
+        assert finish(take_a_step(store)) == finish(steps_shown(reader))
+    assert len(reader._view.shown) < 30
+    finish(store.close())
+    finish(reader.close())
+
+
+def test_writes_stop_once_the_marks_are_deleted(tmp_path):
+    store = inline_store(tmp_path)
+    (tmp_path / MARKS_FILE).unlink()
+    with pytest.raises(StoreUnavailable, match="has been deleted"):
+        finish(take_a_step(store))
+    finish(store.close())
+
+
+@pytest.mark.parametrize(
+    ("records", "refusal"),
+    [
+        ({SPACE + bytes(2000): seal(b"")}, StoreError),
+        (dict.fromkeys((SPACE + n.to_bytes(2) for n in range(513)), bytes(1 << 20)), DynamoError),
+    ],
+)
+def test_what_could_never_be_read_back_is_not_acknowledged(tmp_path, records, refusal):
+    store = inline_store(tmp_path)
+    with pytest.raises(refusal, match=r"too long|more than 512 MB"):
+        finish(store.commit([], lambda _, staged: staged.records.update(records), None))
+    finish(take_a_step(store))
+    finish(store.close())
+    assert steps_in_folder(tmp_path) == 1
 
 
 def test_an_idle_store_moves_its_journal_into_the_data_file(tmp_path):

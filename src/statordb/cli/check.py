@@ -61,7 +61,7 @@ async def _check(location: Path | str, report: "Report") -> None:
             report.unchecked.append("The tables: the file cannot be read safely.")
             return
         spaces = inspection.spaces
-    store = await open_store(location, wall_clock_us, create=False)
+    store = await open_store(location, wall_clock_us, create=False, writes=False)
     try:
         await check_store(store, report, spaces)
     finally:

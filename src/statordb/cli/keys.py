@@ -71,7 +71,7 @@ def list_(location: Path | str, as_json: bool) -> None:
     """
     from statordb.auth.keys import list_keys
 
-    found = [_described(key) for key in _with_store(location, list_keys)]
+    found = [_described(key) for key in _with_store(location, list_keys, writes=False)]
     if as_json:
         print_json(found)
         return
@@ -124,7 +124,10 @@ def _described(key: "AccessKey") -> dict[str, Any]:
 
 
 def _with_store(
-    location: Path | str, use: Callable[["Store"], Awaitable[T]], create: bool = False
+    location: Path | str,
+    use: Callable[["Store"], Awaitable[T]],
+    create: bool = False,
+    writes: bool = True,
 ) -> T:
     import asyncio
 
@@ -132,7 +135,7 @@ def _with_store(
     from statordb.storage.protocol import StoreError
 
     async def run() -> T:
-        store = await open_store(location, wall_clock_us, create=create)
+        store = await open_store(location, wall_clock_us, create=create, writes=writes)
         try:
             return await use(store)
         finally:

@@ -6,12 +6,16 @@ from typing import Any
 
 from msgspec import Struct
 
+from statordb.model.errors import ValidationError
 from statordb.storage.protocol import POSITION_BYTES, Staged, StaleCatalog, StoreError
 from statordb.storage.records import verify
 
 # Reads wait while a group is being decided, and a store holds its dirty pages in memory.
 _GROUP_RECORDS_MAX = 1000
 _GROUP_BYTES_MAX = 8 << 20
+
+WRITE_BYTES_MAX = 512 << 20
+_TOO_LARGE = "The request would store more than 512 MB with its index entries and stream records"
 
 
 class Write(Struct):
@@ -62,17 +66,20 @@ class Decisions:
                         self._held_bytes += len(record)
                     found.append(record)
                 write.result, write.error = write.decide(found, staged), None
+                staged_bytes = sum(map(len, filter(None, staged.records.values())))
+                for _, appended in staged.appends:
+                    staged_bytes += len(appended)
+                if staged_bytes > WRITE_BYTES_MAX:
+                    raise ValidationError(_TOO_LARGE)
             except Exception as error:
                 write.error = error
                 continue
             clock_us += 1
-            for prefix, record in staged.appends:
-                self.appends[prefix + clock_us.to_bytes(POSITION_BYTES)] = record
+            for prefix, appended in staged.appends:
+                self.appends[prefix + clock_us.to_bytes(POSITION_BYTES)] = appended
                 clock_us += 1
-            for key, record in staged.records.items():
-                records[key] = record
-                if record:
-                    self._held_bytes += len(record)
+            records.update(staged.records)
+            self._held_bytes += staged_bytes
             self.version += staged.changes_catalog
             self.clock_us = clock_us
             self.is_accepted = True

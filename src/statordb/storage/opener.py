@@ -18,12 +18,13 @@ def wall_clock_us() -> int:
 
 
 async def open_store(
-    location: Location, clock: Clock, *, sync: bool = True, create: bool = True
+    location: Location, clock: Clock, *, sync: bool = True, create: bool = True, writes: bool = True
 ) -> Store:
     """Open a store on the running event loop. Raises `StoreError`.
 
     With `create`, it is made if need be, and a folder is made private. Without, it must exist.
     Without `sync`, a power cut can ruin a folder. MongoDB is always synced.
+    Without `writes`, a folder is neither locked nor upgraded.
     """
     if isinstance(location, Path):
         if not (create or any(os.path.exists(location / x) for x in (DATA_FILE, MARKER_FILE))):
@@ -31,7 +32,7 @@ async def open_store(
         environment = open_environment(location, sync=sync)
         if create:
             make_private(location)
-        return EmbeddedStore(environment, clock, inline=False)
+        return EmbeddedStore(environment, clock, writes=writes)
     if not find_spec("pymongo"):
         raise StoreError("--store needs the mongodb extra: pip install 'statordb[mongodb]'.")
     from statordb.storage.mongodb import open_mongodb

@@ -73,7 +73,7 @@ class Sandbox(Api):
     def _begin(self) -> None:
         self.database = SandboxDatabase(self, self._settings)
         self.faults = Faults(self.seed)
-        self._has_work = len(self.start.records) > 2  # A new store has only two of its own.
+        self._has_work = len(self.start.records) > 1  # A new store holds only its format.
 
     async def call(
         self,

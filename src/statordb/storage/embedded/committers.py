@@ -1,7 +1,8 @@
-"""When to commit and when to checkpoint: in groups behind an event loop, or on the spot."""
+"""When to commit and to checkpoint: in groups behind an event loop, on the spot, or never."""
 
 import asyncio
 import errno
+import logging
 from collections import deque
 from contextlib import suppress
 from functools import partial
@@ -10,46 +11,69 @@ from typing import Any
 import lmdb
 
 from statordb.storage.decisions import Write, answer
-from statordb.storage.embedded.journal import JOURNAL_FILES, Journal
-from statordb.storage.embedded.view import View
+from statordb.storage.embedded.journal import Journal, JournalReader
+from statordb.storage.embedded.view import BriefView, View
 from statordb.storage.embedded.waiting import InThread, OnTheSpot
 from statordb.storage.embedded.writer import Writer
 from statordb.storage.protocol import Clock, StoreError, StoreUnavailable
 from statordb.storage.turns import Turns
+
+log = logging.getLogger(__name__)
 
 _FAULTS = OSError, lmdb.Error, StoreError
 
 _SNAPSHOT_S = 0.02
 _CHECKPOINT_S = 1.0
 _FULLNESS_MAX = 2.5
+_GENERATIONS_MAX = 2
+
+
+def _reason(error: Exception) -> str:
+    is_full = isinstance(error, lmdb.DiskError) or "MDB_SHORT_WRITE" in str(error)
+    if is_full or getattr(error, "errno", None) == errno.ENOSPC:
+        return "the disk is full"
+    return str(error.strerror if isinstance(error, OSError) else error)
 
 
 def _refusal(error: Exception) -> StoreError:
     if isinstance(error, StoreError):
         return type(error)(*error.args)
-    reason = error.strerror if isinstance(error, OSError) else str(error)
-    is_full = isinstance(error, lmdb.DiskError) or "MDB_SHORT_WRITE" in str(error)
-    if is_full or getattr(error, "errno", None) == errno.ENOSPC:
-        reason = "the disk is full"
-    return StoreUnavailable(f"The write could not be stored: {reason}.")
+    return StoreUnavailable(f"The write could not be stored: {_reason(error)}.")
 
 
-class InlineCommitter:
+class Onlooker:
+    """Commits nothing, and so takes no lock that a server could have to wait for."""
+
+    def __init__(self, environment: lmdb.Environment, journal: JournalReader) -> None:
+        self.view = BriefView(environment, journal).current()
+
+    async def submit(self, write: Write) -> Any:
+        raise StoreError("The data folder was opened only for reading.")
+
+    async def give_way(self) -> None:
+        """There is nobody else."""
+
+    async def close(self) -> None:
+        """Nothing is ever left waiting."""
+
+
+class InlineCommitter(Onlooker):
     """Commits each write in the caller's thread, so it needs no event loop.
 
     It keeps its snapshot until its own next checkpoint, so the folder should be its alone.
     """
 
     def __init__(self, environment: lmdb.Environment, journal: Journal, clock: Clock) -> None:
-        self.view = View(environment, journal, on_snapshot=lambda: None)
+        self.view = View(environment, journal)
         self.writer = Writer(environment, journal, self.view, OnTheSpot())
         self.writer.recover()
+        self._checkpoint = partial(self.writer.checkpoint, OnTheSpot(), self.give_way)
         self._clock = clock
 
     async def submit(self, write: Write) -> Any:
         try:
             if self.writer.fullness() >= 1:
-                await self.checkpoint()
+                await self._checkpoint()
             await self.writer.commit(deque([write]), [], self._clock)
         except _FAULTS as error:
             raise _refusal(error) from error
@@ -57,16 +81,10 @@ class InlineCommitter:
             raise write.error
         return write.result
 
-    async def checkpoint(self) -> None:
-        await self.writer.checkpoint(OnTheSpot(), self.give_way)
-
-    async def give_way(self) -> None:
-        """There is nobody else."""
-
     async def close(self) -> None:
         with suppress(*_FAULTS):  # The journal still has it all.
-            for _ in JOURNAL_FILES:
-                await self.checkpoint()
+            for _ in range(_GENERATIONS_MAX):
+                await self._checkpoint()
             await self.writer.empty_files()
 
 
@@ -76,16 +94,18 @@ class GroupCommitter:
     def __init__(self, environment: lmdb.Environment, journal: Journal, clock: Clock) -> None:
         self._loop = loop = asyncio.get_running_loop()
         self._syncs, self._checkpoints = InThread("statordb-sync"), InThread("statordb-checkpoint")
-        self.view = View(
+        self.view: View = View(
             environment, journal, lambda: loop.call_later(_SNAPSHOT_S, self.view.release)
         )
-        self.writer = Writer(environment, journal, self.view, self._syncs)
-        self.writer.recover()
+        self._writer = Writer(environment, journal, self.view, self._syncs)
+        self._writer.recover()
         self.give_way = Turns().give_way
         self._clock = clock
         self._waiting: deque[Write] = deque()
         self._committing: asyncio.Task[None] | None = None
-        self._checkpointing: asyncio.Task[Exception | None] | None = None
+        self._checkpointing: asyncio.Task[None] | None = None
+        self._failure: Exception | None = None
+        """Of the last checkpoint."""
         self._timer: asyncio.TimerHandle | None = None
         self._checkpoint_later()
 
@@ -99,52 +119,69 @@ class GroupCommitter:
     async def close(self) -> None:
         while task := self._committing or self._checkpointing:
             await task
-        for _ in JOURNAL_FILES:
+        for _ in range(_GENERATIONS_MAX):
             await self._checkpoint()
         if self._timer:
             self._timer.cancel()
+        if self._failure:
+            log.error("The last writes are only in the journal, so keep the whole data folder.")
         with suppress(*_FAULTS):
-            await self.writer.empty_files()
+            await self._writer.empty_files()
         self._syncs.close()
         self._checkpoints.close()
 
     async def _commit_all(self) -> None:
-        writer, waiting = self.writer, self._waiting
-        while waiting:
-            group: list[Write] = []
-            try:
-                if (fullness := writer.fullness()) >= 1:
-                    checkpoint = self._checkpoint()
-                    if fullness >= _FULLNESS_MAX and (failure := await checkpoint):
-                        raise failure
-                await writer.commit(waiting, group, self._clock)
-                answer(group)
-            except Exception as error:
-                if not group:
-                    group += waiting
-                    waiting.clear()
-                answer(group, partial(_refusal, error))
-        self._committing = None
+        writer, waiting = self._writer, self._waiting
+        try:
+            while waiting:
+                await self._commit_group(writer, waiting)
+        finally:
+            self._committing = None
         self._checkpoint_later()
+
+    async def _commit_group(self, writer: Writer, waiting: deque[Write]) -> None:
+        group: list[Write] = []
+        try:
+            if (fullness := writer.fullness()) >= 1:
+                checkpoint = self._checkpoint(fullness_min=1)
+                if fullness >= _FULLNESS_MAX:
+                    await checkpoint
+                    if self._failure:
+                        raise _refusal(self._failure)
+            await writer.commit(waiting, group, self._clock)
+        except Exception as error:
+            if not isinstance(error, _FAULTS):
+                log.exception("A commit failed.")
+            if not group:
+                group += waiting
+                waiting.clear()
+            answer(group, partial(_refusal, error))
+        else:
+            answer(group)
 
     def _checkpoint_later(self) -> None:
         if self._timer is None and self.view.shown:
             self._timer = self._loop.call_later(_CHECKPOINT_S, self._checkpoint)
 
-    def _checkpoint(self) -> "asyncio.Task[Exception | None]":
+    def _checkpoint(self, fullness_min: float = 0) -> asyncio.Task[None]:
         if self._timer:
             self._timer.cancel()
             self._timer = None
         if self._checkpointing is None:
-            self._checkpointing = self._loop.create_task(self._try_checkpoint())
+            self._checkpointing = self._loop.create_task(self._try_checkpoint(fullness_min))
         return self._checkpointing
 
-    async def _try_checkpoint(self) -> Exception | None:
+    async def _try_checkpoint(self, fullness_min: float) -> None:
         try:
-            await self.writer.checkpoint(self._checkpoints, self.give_way)
+            await self._writer.checkpoint(self._checkpoints, self.give_way, fullness_min)
         except _FAULTS as error:
-            return error
+            if not self._failure:
+                log.error("Writes stay in the journal, as a checkpoint failed: %s.", _reason(error))
+            self._failure = error
+        else:
+            if self._failure:
+                log.warning("Checkpoints work again.")
+            self._failure = None
         finally:
             self._checkpointing = None
-            self._checkpoint_later()
-        return None
+        self._checkpoint_later()

@@ -9,11 +9,17 @@ from pathlib import Path
 import lmdb
 
 from statordb.storage.embedded.bookkeeping import JOURNAL_KEY
-from statordb.storage.embedded.folder import DATA_FILE, map_folder, mark, open_environment
+from statordb.storage.embedded.folder import (
+    DATA_FILE,
+    map_folder,
+    mark,
+    open_environment,
+    read_journal,
+)
 from statordb.storage.embedded.inspection import inspect_folder
-from statordb.storage.embedded.journal import Journal, fresh_start
+from statordb.storage.embedded.journal import Place
 from statordb.storage.embedded.view import Overlay, View
-from statordb.storage.embedded.writer import store
+from statordb.storage.embedded.writer import apply
 from statordb.storage.protocol import DamagedData, StoreError
 
 
@@ -46,13 +52,14 @@ def copy_folder(folder: Path, destination: Path) -> int:
 
 
 def _copy(folder: Path, draft: Path) -> None:
-    with open_environment(folder) as environment, closing(Journal(folder, syncs=False)) as journal:
-        view = View(environment, journal, on_snapshot=lambda: None)
+    with open_environment(folder) as environment, closing(read_journal(environment)) as journal:
+        view = View(environment, journal)
         view.follow_to_end()
         environment.copy(str(draft), compact=True, txn=view.snapshot)
     with map_folder(draft) as environment, environment.begin(write=True) as txn:
-        store(txn, Overlay(view.unsynced, txn.get))
-        txn.put(JOURNAL_KEY, fresh_start(view.end.position))
+        apply(txn, Overlay(view.unshown, txn.get))
+        if txn.get(JOURNAL_KEY):  # So that no frame of the original can be replayed onto the copy.
+            txn.put(JOURNAL_KEY, Place.fresh(view.read_to.position).pack())
     (draft / DATA_FILE).chmod(0o600)  # It holds the access keys.
     with (draft / DATA_FILE).open("rb+") as file:
         os.fsync(file.fileno())

@@ -11,7 +11,13 @@ from pathlib import Path
 import lmdb
 
 from statordb.storage.embedded.bookkeeping import FORMAT_KEY, JOURNAL_KEY, pack_number, read_number
-from statordb.storage.embedded.journal import JOURNAL_FILES, MARKS_FILE, Journal, fresh_start
+from statordb.storage.embedded.journal import (
+    JOURNAL_FILES,
+    MARKS_FILE,
+    Journal,
+    JournalReader,
+    Place,
+)
 from statordb.storage.embedded.pages import damage_in_pages
 from statordb.storage.protocol import DamagedData, StoreError
 
@@ -35,7 +41,7 @@ def open_environment(
     folder: Path, *, sync: bool = True, map_bytes: int | None = None
 ) -> lmdb.Environment:
     """Open a data folder, making it if need be. Without `sync`, a power cut can ruin it."""
-    with _plain_failures(folder):
+    with plain_failures(folder):
         is_marked = (folder / MARKER_FILE).exists()
         environment = map_folder(folder, sync, map_bytes)
         try:
@@ -52,32 +58,44 @@ def open_environment(
 
 def open_journal(environment: lmdb.Environment) -> Journal:
     folder, syncs = Path(environment.path()), environment.flags()["sync"]
-    with _plain_failures(folder):
+    if _is_format_1(environment):
         _upgrade(environment, folder)
-        journal = Journal(folder, syncs=syncs)
-        if syncs:
-            _sync_folders(folder)
+    journal = Journal(folder, syncs=syncs)
+    if syncs:
+        _sync_folders(folder)
     return journal
 
 
-def _upgrade(environment: lmdb.Environment, folder: Path) -> None:
-    """Format 1 is format 2 with an empty journal. But its servers must not miss a later frame."""
+def read_journal(environment: lmdb.Environment) -> JournalReader:
+    return JournalReader(Path(environment.path()), is_ignored=_is_format_1(environment))
+
+
+def _is_format_1(environment: lmdb.Environment) -> bool:
+    """It has no journal, so one that lies beside it was another file's."""
     with environment.begin() as txn:
-        if read_number(txn.get, FORMAT_KEY) == FORMAT_VERSION:
-            return
+        return read_number(txn.get, FORMAT_KEY) == 1
+
+
+def _upgrade(environment: lmdb.Environment, folder: Path) -> None:
     _, *readers = environment.readers().splitlines()
     if others := {int(line.split()[0]) for line in readers} - {os.getpid()}:
-        raise StoreError(
+        raise StoreError(  # An older server would miss our frames.
             f"{folder} has to be upgraded to storage format {FORMAT_VERSION}, and process "
             f"{min(others)} is using it; stop that first."
         )
+    (folder / MARKS_FILE).unlink(missing_ok=True)
+    _start_format(environment)
+
+
+def _start_format(environment: lmdb.Environment) -> None:
     with environment.begin(write=True) as txn:
         txn.put(FORMAT_KEY, pack_number(FORMAT_VERSION))
+        txn.put(JOURNAL_KEY, Place.fresh().pack(), overwrite=False)
 
 
 def map_folder(folder: Path, sync: bool = True, map_bytes: int | None = None) -> lmdb.Environment:
     """Open the files, and read no page but the two that lead to all the others."""
-    with _plain_failures(folder):
+    with plain_failures(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         data = folder / DATA_FILE
         is_marked = (folder / MARKER_FILE).exists()
@@ -100,7 +118,7 @@ def map_folder(folder: Path, sync: bool = True, map_bytes: int | None = None) ->
 
 
 @contextmanager
-def _plain_failures(folder: Path) -> Iterator[None]:
+def plain_failures(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -177,9 +195,7 @@ def _map_bytes(folder: Path) -> int:
 
 def _check_format(environment: lmdb.Environment, folder: Path, is_marked: bool) -> None:
     if not is_marked and not environment.stat()["entries"]:
-        with environment.begin(write=True) as txn:
-            txn.put(FORMAT_KEY, pack_number(FORMAT_VERSION))
-            txn.put(JOURNAL_KEY, fresh_start(), overwrite=False)
+        _start_format(environment)
     with environment.begin() as txn:
         found = read_number(txn.get, FORMAT_KEY)
     if not found:

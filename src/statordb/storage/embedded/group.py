@@ -16,7 +16,7 @@ from statordb.storage.embedded.bookkeeping import (
     read_totals,
 )
 from statordb.storage.embedded.journal import Records
-from statordb.storage.protocol import Totals
+from statordb.storage.protocol import KEY_BYTES_MAX, StoreError, Totals
 from statordb.storage.records import unpack_size
 
 
@@ -26,6 +26,8 @@ class Group(Decisions):
 
     def with_bookkeeping(self) -> Records:
         records, before, read = self.records, self.before, self.read
+        if max(map(len, records), default=0) > KEY_BYTES_MAX:  # No checkpoint could ever pass it.
+            raise StoreError("The write could not be stored: a key is too long.")
         changes: defaultdict[bytes, Totals] = defaultdict(Totals)
         # The store's own numbers have no checksums, so they are added to the fingerprint too.
         prints = self.clock_us - read_number(read, CLOCK_KEY) + self.version - self.first_version

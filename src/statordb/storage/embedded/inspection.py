@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import closing
 from pathlib import Path
 from threading import Thread
 
@@ -18,8 +19,10 @@ from statordb.storage.embedded.folder import (
     MARKER_FILE,
     map_folder,
     open_environment,
+    read_journal,
 )
 from statordb.storage.embedded.pages import damage_in_pages
+from statordb.storage.embedded.view import END_OF_KEYS, View
 from statordb.storage.protocol import DamagedData, StoreError
 
 ALWAYS_INSPECTED_BYTES_MAX = 64 << 20
@@ -55,7 +58,7 @@ def inspect_folder(folder: Path) -> Inspection:
                 return Inspection([f"Its pages are unsound: {each}." for each in damage], False)
             is_ours = 0 < read_number(txn.get, bookkeeping.FORMAT_KEY) <= FORMAT_VERSION
             damage = [*_damage_in_records(txn, data, length_max)] if is_ours else []
-            return Inspection(damage, spaces=_used_spaces(txn))
+            return Inspection(damage, spaces=_used_spaces(environment) if is_ours else None)
         except lmdb.Error as error:
             return Inspection([f"It cannot be read: {error}."], False)
         except _TooBusy:
@@ -78,13 +81,16 @@ def refuse_if_damaged(folder: Path) -> None:
         )
 
 
-def _used_spaces(txn: "lmdb.Transaction[bytes]") -> list[int]:
-    spaces, cursor = [0], txn.cursor()
-    while spaces[-1] + 1 < 1 << 64 and cursor.set_range(space_prefix(spaces[-1] + 1)):
-        found = int.from_bytes(cursor.key()[:SPACE_BYTES].ljust(SPACE_BYTES, b"\0"))
-        if found <= spaces[-1]:  # Only a damaged branch page leads backwards.
-            break
-        spaces.append(found)
+def _used_spaces(environment: lmdb.Environment) -> list[int]:
+    spaces = [0]
+    with closing(read_journal(environment)) as journal:
+        view = View(environment, journal).current()
+        while spaces[-1] + 1 < 1 << 64:
+            key, _ = next(view.walk((space_prefix(spaces[-1] + 1), END_OF_KEYS), False), (b"", b""))
+            found = int.from_bytes(key[:SPACE_BYTES].ljust(SPACE_BYTES, b"\0"))
+            if found <= spaces[-1]:  # It is the end, or a damaged branch page leads backwards.
+                break
+            spaces.append(found)
     return spaces[1:]
 
 

@@ -14,32 +14,35 @@ the first that does not follow on, whether a crash tore it or an earlier generat
 
 import mmap
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import ExitStack
 from io import FileIO
 from pathlib import Path
 
 from msgspec import Struct, msgpack
+from zlib_ng.zlib_ng import adler32, crc32
 
 from statordb.storage.embedded import system
-from statordb.storage.protocol import DamagedData
-from statordb.storage.records import ENVELOPE_BYTES, body_of, rank_of, seal, unpack_size, verify
 
 JOURNAL_FILES = "journal.0", "journal.1"
 MARKS_FILE = "journal.marks"
-WRITTEN, SYNCED = 0, 1
 
-GENERATION = 1 << 32
+# The marks: how far frames have been written and synced, and where the files were last emptied.
+WRITTEN, SYNCED, EMPTIED = range(3)
+_MARKS_BYTES = 24
+
+STRIDE = 1 << 32
 """A position is a generation's number times this, plus an offset in its file."""
 
-_MARKS_BYTES = 16
+_HEADER = struct.Struct("<QIII")  # position, link, length, checksum
 # A sync that lengthens a file has to write the file system's own records too.
 _GROWTH_BYTES = 256 << 10
 
 Records = dict[bytes, bytes | None]
 """None is a deletion."""
 
-_encode = msgpack.Encoder().encode
+_encode_into = msgpack.Encoder().encode_into
 _decode = msgpack.Decoder().decode
 
 
@@ -51,15 +54,18 @@ class Place(Struct, gc=False):
     """The checksum of the frame before."""
 
     @classmethod
-    def of_generation(cls, number: int) -> "Place":
-        """The start of a generation has offset 0, which leaves room for its link in one number."""
-        link = number % GENERATION
-        return cls(number - link, link)
+    def fresh(cls, after: int = 0) -> "Place":
+        """Return the start of a generation that no frame so far can follow."""
+        return cls(_next_generation(after), int.from_bytes(os.urandom(4)))
 
+    def pack(self) -> bytes:
+        """For the start of a generation, whose offset of 0 leaves room for the link."""
+        return (self.position + self.link).to_bytes(8)
 
-def fresh_start(after: int = 0) -> bytes:
-    """Return, as LMDB stores it, the start of a generation that no frame so far can follow."""
-    return (after // GENERATION + 1).to_bytes(4) + os.urandom(4)
+    @classmethod
+    def unpack(cls, packed: bytes | None) -> "Place":
+        generation, link = divmod(int.from_bytes(packed or b""), STRIDE)
+        return cls(generation * STRIDE, link)
 
 
 class Frame(Struct, gc=False):
@@ -68,26 +74,65 @@ class Frame(Struct, gc=False):
     next: Place
 
 
-class Journal:
-    def __init__(self, folder: Path, *, syncs: bool) -> None:
+class JournalReader:
+    def __init__(self, folder: Path, *, is_ignored: bool = False) -> None:
+        """This makes and changes no file. One that is missing or ignored reads as empty."""
         self.folder = folder
+        with ExitStack() as stack:
+            *self._files, self._marks_file = (
+                stack.enter_context(FileIO(os.devnull) if is_ignored else self._open(folder / name))
+                for name in (*JOURNAL_FILES, MARKS_FILE)
+            )
+            self.marks = stack.enter_context(
+                memoryview(stack.enter_context(self._map_marks())).cast("Q")
+            )
+            """Every process sees the same ones."""
+            self.close = stack.pop_all().close
+
+    def _open(self, path: Path) -> FileIO:
+        return FileIO(path if path.exists() else os.devnull)
+
+    def _map_marks(self) -> mmap.mmap:
+        is_whole = self._marks_file.seek(0, os.SEEK_END) >= _MARKS_BYTES
+        descriptor = self._marks_file.fileno() if is_whole else -1
+        return mmap.mmap(descriptor, _MARKS_BYTES, access=mmap.ACCESS_READ)
+
+    def read(self, place: Place) -> Iterator[Frame]:
+        """Yield the frames that follow on from a place."""
+        while True:
+            file = self._file(place.position)
+            room = file.seek(0, os.SEEK_END) - file.seek(place.position % STRIDE)
+            header = file.read(_HEADER.size).ljust(_HEADER.size, b"\xff")
+            position, link, length, checksum = _HEADER.unpack(header)
+            if Place(position, link) != place or length > room:
+                return
+            body = file.read(length)
+            if _checksum(body, link) != checksum:
+                return
+            frame = _frame(place, _decode(body), length, checksum)
+            yield frame
+            place = frame.next
+
+    def _file(self, position: int) -> FileIO:
+        return self._files[position // STRIDE % 2]
+
+
+class Journal(JournalReader):
+    def __init__(self, folder: Path, *, syncs: bool) -> None:
+        super().__init__(folder)
         self.syncs = syncs
         self.has_failed_sync = False
         """The system may then have dropped what was unsynced, and would not say so again."""
-        with ExitStack() as stack:
-            *self._files, marks = (
-                stack.enter_context(FileIO(folder / name, "r+", opener=_open_or_create))
-                for name in (*JOURNAL_FILES, MARKS_FILE)
-            )
-            # Touching a hole in a map on a full disk is SIGBUS. Appending harms no other opener.
-            if not marks.seek(0, os.SEEK_END):
-                with open(folder / MARKS_FILE, "ab") as appended:
-                    appended.write(bytes(_MARKS_BYTES))
-            shared = stack.enter_context(mmap.mmap(marks.fileno(), _MARKS_BYTES))
-            self.marks = stack.enter_context(memoryview(shared).cast("Q"))
-            """The positions `WRITTEN` and `SYNCED`, which all processes see."""
-            self.close = stack.pop_all().close
-        self._marks_file = marks
+
+    def _open(self, path: Path) -> FileIO:
+        return FileIO(path, "r+", opener=lambda it, flags: os.open(it, flags | os.O_CREAT, 0o600))
+
+    def _map_marks(self) -> mmap.mmap:
+        # Touching a hole in a map on a full disk is SIGBUS. Appending harms no other opener.
+        if self._marks_file.seek(0, os.SEEK_END) < _MARKS_BYTES:
+            with open(self.folder / MARKS_FILE, "ab") as appended:
+                appended.write(bytes(_MARKS_BYTES))
+        return mmap.mmap(self._marks_file.fileno(), _MARKS_BYTES)
 
     def try_lock(self) -> bool:
         """Become the one process that may write."""
@@ -95,6 +140,33 @@ class Journal:
 
     def unlock(self) -> None:
         system.unlock(self._files[0])
+
+    def write(self, place: Place, records: Records) -> Frame:
+        """Call with the lock. No records make the frame that ends a generation."""
+        if self.syncs and not os.fstat(self._marks_file.fileno()).st_nlink:
+            # A process that opened the folder now would write over our frames.
+            raise OSError(0, f"{MARKS_FILE} has been deleted; restart the server")
+        data = bytearray()
+        _encode_into(records, data, _HEADER.size)
+        length = len(data) - _HEADER.size
+        checksum = _checksum(memoryview(data)[_HEADER.size :], place.link)
+        _HEADER.pack_into(data, 0, place.position, place.link, length, checksum)
+        file, offset = self._file(place.position), place.position % STRIDE
+        if self.syncs and file.seek(0, os.SEEK_END) < offset + len(data):
+            _write_at(file, offset + len(data), bytes(_GROWTH_BYTES))
+        _write_at(file, offset, data)
+        return _frame(place, records, length, checksum)
+
+    def sync(self, start: int, end: int) -> None:
+        """Make the frames between two positions durable. This blocks, and may run in a thread."""
+        if self.has_failed_sync:
+            raise OSError(0, "an earlier sync failed")
+        try:
+            for position in range(start - start % STRIDE, end, STRIDE):
+                system.sync(self._file(position))
+        except OSError:
+            self.has_failed_sync = True
+            raise
 
     def try_mark_synced(self, position: int) -> bool:
         """It takes a lock of its own for an instant, since the mark must never move back."""
@@ -105,67 +177,28 @@ class Journal:
             system.unlock(self._marks_file)
         return True
 
-    def read(self, place: Place) -> Iterator[Frame]:
-        """Yield the frames that follow on from a place. Unsynced ones may yet be replaced."""
-        while True:
-            file = self._file(place.position)
-            file.seek(place.position % GENERATION)
-            data = file.read(ENVELOPE_BYTES)
-            if len(data) < ENVELOPE_BYTES or rank_of(data) != (place.position, place.link):
-                return
-            data += file.read(min(unpack_size(data)[0], os.fstat(file.fileno()).st_size))
-            try:
-                verify(data)
-            except DamagedData:
-                return
-            frame = _frame(place, _decode(body_of(data)), data)
-            yield frame
-            place = frame.next
-
-    def write(self, place: Place, records: Records) -> Frame:
-        """Call with the lock. No records make the frame that ends a generation."""
-        body = _encode(records)
-        end = place.position % GENERATION + len(body) + ENVELOPE_BYTES
-        if end >= GENERATION:
-            raise OSError(0, "it is larger than 4 GB with its index entries")
-        data = seal(body, len(body), place.position, place.link)
-        file = self._file(place.position)
-        if self.syncs and file.seek(0, os.SEEK_END) < end:
-            _write_at(file, end, bytes(_GROWTH_BYTES))
-        _write_at(file, end - len(data), data)
-        return _frame(place, records, data)
-
-    def sync(self, start: int, end: int) -> None:
-        """Make the frames between two positions durable. This blocks, and may run in a thread."""
-        if self.has_failed_sync:
-            raise OSError(0, "an earlier sync failed")
-        try:
-            for position in range(start - start % GENERATION, end, GENERATION):
-                system.sync(self._file(position))
-        except OSError:
-            self.has_failed_sync = True
-            raise
-
     def empty(self) -> None:
         """Call with the lock, once LMDB has every frame."""
+        self.marks[EMPTIED] = self.marks[WRITTEN]
         for file in self._files:
             file.truncate(0)
 
-    def _file(self, position: int) -> FileIO:
-        return self._files[position // GENERATION % 2]
+
+def _checksum(body: bytes | memoryview, link: int) -> int:
+    # A record ends in its own CRC, so a CRC alone is the same for any record of that length.
+    return crc32(body, link) ^ adler32(body)
 
 
-def _open_or_create(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_CREAT, 0o600)
-
-
-def _write_at(file: FileIO, offset: int, data: bytes) -> None:
+def _write_at(file: FileIO, offset: int, data: bytes | bytearray) -> None:
     file.seek(offset)
     while data:  # A short write gives its reason only when it is continued.
         data = data[file.write(data) :]
 
 
-def _frame(place: Place, records: Records, data: bytes) -> Frame:
-    position = place.position
-    end = position + len(data) if records else position - position % GENERATION + GENERATION
-    return Frame(place, records, Place(end, int.from_bytes(data[-4:], "little")))
+def _next_generation(position: int) -> int:
+    return position - position % STRIDE + STRIDE
+
+
+def _frame(place: Place, records: Records, length: int, checksum: int) -> Frame:
+    end = place.position + _HEADER.size + length if records else _next_generation(place.position)
+    return Frame(place, records, Place(end, checksum))

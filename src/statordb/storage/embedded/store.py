@@ -2,24 +2,24 @@
 
 import struct
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import cast
 
 import lmdb
 
 from statordb.model.keys import Span, space_prefix
 from statordb.storage.decisions import Write
 from statordb.storage.embedded.bookkeeping import CLOCK_KEY, JOURNAL_KEY, read_number, read_totals
-from statordb.storage.embedded.committers import GroupCommitter, InlineCommitter
-from statordb.storage.embedded.folder import open_journal
-from statordb.storage.embedded.journal import fresh_start
+from statordb.storage.embedded.committers import GroupCommitter, InlineCommitter, Onlooker
+from statordb.storage.embedded.folder import open_journal, plain_failures, read_journal
+from statordb.storage.embedded.journal import Place
 from statordb.storage.embedded.posts import Posts
-from statordb.storage.embedded.view import Row
+from statordb.storage.embedded.view import END_OF_KEYS, Row
 from statordb.storage.protocol import Clock, DamagedData, Rows, Staged, StaleCatalog, T, Totals
 from statordb.storage.records import unpack_size, verify
 
 _SLICE_RECORDS = 1000
-_EVERYTHING = b"\x00", b"\xff" * 9
 
 
 class EmbeddedStore:
@@ -27,16 +27,27 @@ class EmbeddedStore:
     log_shards = 1
     keys_per_get = 16  # An item's JSON can take 3 MB, and another snapshot costs next to nothing.
 
-    def __init__(self, environment: lmdb.Environment, clock: Clock, *, inline: bool) -> None:
-        """Take over an open environment. Unless `inline`, an event loop must be running."""
+    def __init__(
+        self,
+        environment: lmdb.Environment,
+        clock: Clock,
+        *,
+        inline: bool = False,
+        writes: bool = True,
+    ) -> None:
+        """Take over an open environment. Unless `inline`, writing needs a running event loop."""
         self._environment = environment
         self._posts = Posts(Path(environment.path()), clock)
-        with ExitStack() as opened:
+        self._committer: Onlooker | GroupCommitter
+        with plain_failures(Path(environment.path())), ExitStack() as opened:
             opened.callback(environment.close)
-            self._journal = open_journal(environment)
-            opened.callback(self._journal.close)
-            committer = InlineCommitter if inline else GroupCommitter
-            self._committer = committer(environment, self._journal, clock)
+            if writes:
+                journal = opened.enter_context(closing(open_journal(environment)))
+                committer = InlineCommitter if inline else GroupCommitter
+                self._committer = committer(environment, journal, clock)
+            else:
+                reader = opened.enter_context(closing(read_journal(environment)))
+                self._committer = Onlooker(environment, reader)
             self._close_files = opened.pop_all().close
         self._view = self._committer.view
 
@@ -122,15 +133,16 @@ class EmbeddedStore:
         self._close_files()
 
     def everything(self) -> tuple[Row, ...]:
-        return tuple(self._view.current().walk(_EVERYTHING, reverse=False))
+        rows = self._view.current().walk((b"\x00", END_OF_KEYS), reverse=False)
+        return tuple(row for row in rows if row[0] != JOURNAL_KEY)
 
     def replace_everything(self, rows: Iterable[Row]) -> None:
-        """Go back to what `everything` gave. It is only for a store that nobody else has open."""
+        """Go back to what `everything` gave. Only for an inline store that nobody else has open."""
         with self._environment.begin(write=True) as txn:
             txn.drop(self._environment.open_db(txn=txn), delete=False)
             txn.cursor().putmulti(rows, append=True)
-            txn.put(JOURNAL_KEY, fresh_start(self._view.end.position))
-        self._committer.writer.recover()
+            txn.put(JOURNAL_KEY, Place.fresh(self._view.read_to.position).pack())
+        cast(InlineCommitter, self._committer).writer.recover()
         self._posts.clear()
 
 

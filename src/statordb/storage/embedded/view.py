@@ -12,15 +12,17 @@ import lmdb
 
 from statordb.model.keys import Span
 from statordb.storage.embedded.bookkeeping import JOURNAL_KEY, VERSION_KEY, Read, read_number
-from statordb.storage.embedded.journal import GENERATION, SYNCED, Frame, Journal, Place, Records
+from statordb.storage.embedded.journal import EMPTIED, SYNCED, Frame, JournalReader, Place, Records
 from statordb.storage.protocol import DamagedData
 
 Row = tuple[bytes, bytes]
 
+END_OF_KEYS = b"\xff" * 9
+
 _INSERTED_KEYS_MAX = 100
 _DAMAGED = (
-    "The journal in {} is damaged, or is not that of its data file. Restore the whole folder, or "
-    "delete journal.marks to go on without its last writes."
+    "The journal in {} is damaged, or is not that of its data file. Restore the whole folder. To "
+    "go on without its last writes, stop every server and then delete journal.marks."
 )
 
 
@@ -37,7 +39,10 @@ class Overlay(dict[bytes, bytes | None]):
 
 class View:
     def __init__(
-        self, environment: lmdb.Environment, journal: Journal, on_snapshot: Callable[[], object]
+        self,
+        environment: lmdb.Environment,
+        journal: JournalReader,
+        on_snapshot: Callable[[], object] = lambda: None,
     ) -> None:
         """`on_snapshot` should see to it that `release` is called soon, if others may write."""
         self._environment = environment
@@ -45,12 +50,12 @@ class View:
         self._marks = journal.marks
         self._on_snapshot = on_snapshot
         self.snapshot: lmdb.Transaction[bytes] | None = None
-        self.base = self.end = Place(-1, 0)
-        """Where LMDB's snapshot ends, and where the frames that this process knows do."""
-        self.position = 0
-        """Where the frames that show end. Only synced ones do."""
+        self.stored_to = self.read_to = Place(-1, 0)
+        """Where LMDB's snapshot ends, and where the frames that this process has read do."""
+        self.shown_to = 0
         self.shown: deque[Frame] = deque()
-        self.unsynced: deque[Frame] = deque()
+        self.unshown: deque[Frame] = deque()
+        """A frame shows only once the shared mark says that it is synced."""
         self.records = Overlay((), self._refuse)
         self.version = 0
         self._ordered: list[bytes] = []
@@ -59,7 +64,7 @@ class View:
 
     def current(self) -> "View":
         """Take in every write that has been acknowledged, by any process."""
-        if self._marks[SYNCED] > self.position or self.snapshot is None:
+        if self._marks[SYNCED] > self.shown_to or self.snapshot is None:
             synced = self._marks[SYNCED]
             self.follow(synced)
             self._show(synced)
@@ -69,51 +74,48 @@ class View:
         """Read the journal up to a position, without showing any more of it."""
         if self.snapshot is None:
             self.renew()
-        while self.end.position < position:
-            if self._read_frames(position):
-                continue
-            before = self.end
-            self.renew()  # They may have been moved into LMDB, and then written over.
-            if self.end is before:
+        while self.read_to.position < position and not self._read_frames(position):
+            stuck_at = self.read_to.position
+            self.renew()  # The frames may have been moved into LMDB, and then written over.
+            if self.read_to.position == stuck_at:
+                if position == self._marks[EMPTIED]:
+                    return  # Nothing was lost: an earlier data file was put back after a stop.
                 raise DamagedData(_DAMAGED.format(self._journal.folder))
 
     def follow_to_end(self) -> None:
         """Read all the frames that follow on. After a power cut, the marks may be behind them."""
-        synced = self._marks[SYNCED]
         self.renew()
+        self.follow(self._marks[SYNCED])
         self._read_frames(inf)
-        # At the start of a generation the mark vouches for no frame, and may be another file's.
-        if synced % GENERATION:
-            self.follow(synced)
 
     def _read_frames(self, position: float) -> bool:
         """Say whether the journal's frames reached a position."""
-        for frame in self._journal.read(self.end):
+        for frame in self._journal.read(self.read_to):
             self.add(frame)
-            if self.end.position >= position:
+            if self.read_to.position >= position:
                 return True
         return False
 
     def add(self, frame: Frame) -> None:
-        self.unsynced.append(frame)
-        self.end = frame.next
+        self.unshown.append(frame)
+        self.read_to = frame.next
 
     def renew(self) -> None:
         """Take a new snapshot, and forget the frames that it holds."""
         self.snapshot = snapshot = self._environment.begin()
         self._on_snapshot()
-        base = Place.of_generation(read_number(snapshot.get, JOURNAL_KEY))
-        if base.position > self.base.position:
-            self.base = base
-            for frames in self.shown, self.unsynced:
-                while frames and frames[0].start.position < base.position:
+        stored_to = Place.unpack(snapshot.get(JOURNAL_KEY))
+        if stored_to.position > self.stored_to.position:
+            self.stored_to = stored_to
+            for frames in self.shown, self.unshown:
+                while frames and frames[0].start.position < stored_to.position:
                     frames.popleft()
-            self.position = max(self.position, base.position)
-            if self.end.position < base.position:
-                self.end = base
+            self.shown_to = max(self.shown_to, stored_to.position)
+            if self.read_to.position < stored_to.position:
+                self.read_to = stored_to
             self.records, self._ordered = Overlay(self.shown, snapshot.get), []
-            self.version = read_number(self.records.__getitem__, VERSION_KEY)
         self.records.__missing__ = snapshot.get
+        self.version = read_number(self.records.__getitem__, VERSION_KEY)
 
     def release(self) -> None:
         """A snapshot keeps the pages that later checkpoints free from being used again."""
@@ -124,15 +126,15 @@ class View:
         raise RuntimeError("The view was read without being brought up to date.")
 
     def _show(self, position: int) -> None:
-        unsynced = self.unsynced
-        while unsynced and unsynced[0].next.position <= position:
+        unshown = self.unshown
+        while unshown and unshown[0].next.position <= position:
             if self._is_frozen:
                 self._is_frozen, frozen = False, self.records
                 self.records, self._ordered = Overlay((), frozen.__missing__), self._ordered.copy()
                 self.records.update(frozen)
-            self.shown.append(frame := unsynced.popleft())
+            self.shown.append(frame := unshown.popleft())
             self.records.update(frame.records)
-            self.position = frame.next.position
+            self.shown_to = frame.next.position
             if VERSION_KEY in frame.records:
                 self.version = read_number(frame.records.get, VERSION_KEY)
 
@@ -159,6 +161,14 @@ class View:
             return rows
         changed = map(keys.__getitem__, places[::-1] if reverse else places)
         return _overlaid(rows, changed, records, le if reverse else ge)
+
+
+class BriefView(View):
+    """Takes a snapshot for each read, for a process that may never pause to release one."""
+
+    def current(self) -> View:
+        self.renew()
+        return super().current()
 
 
 def _stored_rows(cursor: "lmdb.Cursor[bytes]", span: Span, reverse: bool) -> Iterator[Row]:

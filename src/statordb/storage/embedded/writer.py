@@ -9,9 +9,17 @@ from itertools import count, islice, takewhile
 import lmdb
 
 from statordb.storage.decisions import Write
-from statordb.storage.embedded.bookkeeping import JOURNAL_KEY, pack_number, read_number
+from statordb.storage.embedded.bookkeeping import JOURNAL_KEY
 from statordb.storage.embedded.group import Group
-from statordb.storage.embedded.journal import GENERATION, SYNCED, WRITTEN, Journal, Place, Records
+from statordb.storage.embedded.journal import (
+    EMPTIED,
+    STRIDE,
+    SYNCED,
+    WRITTEN,
+    Journal,
+    Place,
+    Records,
+)
 from statordb.storage.embedded.view import Overlay, View
 from statordb.storage.embedded.waiting import RETRY_S, Waiter
 from statordb.storage.protocol import Clock
@@ -41,14 +49,14 @@ class Writer:
             time.sleep(RETRY_S)
         try:
             view.follow_to_end()
-            journal.marks[WRITTEN] = end = view.end.position
+            journal.marks[WRITTEN] = end = view.read_to.position
             if journal.marks[SYNCED] > end:  # The data file was replaced by an earlier one.
-                journal.marks[SYNCED] = end
+                journal.marks[SYNCED] = journal.marks[EMPTIED] = end
             self._write_again()
         finally:
             journal.unlock()
-        if view.unsynced and journal.syncs:
-            journal.sync(view.position, end)
+        if view.unshown and journal.syncs:
+            journal.sync(view.shown_to, end)
         while not journal.try_mark_synced(end):
             time.sleep(RETRY_S)
         view.current()
@@ -57,7 +65,7 @@ class Writer:
         """Return how much the journal holds, where 1 calls for a checkpoint."""
         view = self._view
         return max(
-            view.end.position % GENERATION / GENERATION_BYTES,
+            view.read_to.position % STRIDE / GENERATION_BYTES,
             len(view.records) / GENERATION_RECORDS,
         )
 
@@ -69,8 +77,8 @@ class Writer:
         try:
             self._catch_up()
             records = view.records
-            if view.unsynced:
-                records = Overlay(view.unsynced, records.__getitem__)
+            if view.unshown:
+                records = Overlay(view.unshown, records.__getitem__)
             group = Group(records.__getitem__)
             group.writes = taken
             group.decide(waiting, clock())
@@ -80,22 +88,25 @@ class Writer:
             journal.unlock()
         await self._sync()
 
-    async def checkpoint(self, waiter: Waiter, give_way: Callable[[], Awaitable[None]]) -> None:
+    async def checkpoint(
+        self, waiter: Waiter, give_way: Callable[[], Awaitable[None]], fullness_min: float = 0
+    ) -> None:
         """Move the oldest generation into LMDB, ending it first if it is the only one."""
         journal, view = self._journal, self._view
         await self._until(journal.try_lock)
         try:
             view.renew()
             self._catch_up()
-            base = view.base
-            if 0 < view.end.position - base.position < GENERATION:
+            start = view.stored_to
+            is_open = 0 < view.read_to.position - start.position < STRIDE
+            if is_open and self.fullness() >= fullness_min:
                 self._append({})
         finally:
             journal.unlock()
         await self._sync()
-        end = base.position + GENERATION
+        end = start.position + STRIDE
         frames = [*takewhile(lambda frame: frame.next.position <= end, view.shown)]
-        if not frames or frames[-1].records:
+        if not frames or frames[-1].next.position < end:
             return
         # A dead process's snapshot would keep every freed page from being used again.
         self._environment.reader_check()
@@ -103,12 +114,12 @@ class Writer:
         # call, and a thread that filled the transaction itself would queue for it at every key.
         txn = await waiter.run(partial(self._environment.begin, write=True))
         try:
-            if Place.of_generation(read_number(txn.get, JOURNAL_KEY)) == base:
+            if Place.unpack(txn.get(JOURNAL_KEY)) == start:
                 records = iter(Overlay(frames, txn.get).items())
                 while part := dict(islice(records, _SLICE_RECORDS)):
-                    store(txn, part)
+                    apply(txn, part)
                     await give_way()
-                txn.put(JOURNAL_KEY, pack_number(end + frames[-1].next.link))
+                txn.put(JOURNAL_KEY, frames[-1].next.pack())
         except BaseException:
             await waiter.run(txn.abort)
             raise
@@ -120,7 +131,7 @@ class Writer:
         journal = self._journal
         await self._until(journal.try_lock)
         try:
-            if journal.marks[WRITTEN] == self._view.base.position:
+            if journal.marks[WRITTEN] == self._view.stored_to.position:
                 journal.empty()
         finally:
             journal.unlock()
@@ -137,27 +148,27 @@ class Writer:
             self._write_again()
 
     def _append(self, records: Records) -> None:
-        self._view.add(self._journal.write(self._view.end, records))
-        self._journal.marks[WRITTEN] = self._view.end.position
+        self._view.add(self._journal.write(self._view.read_to, records))
+        self._journal.marks[WRITTEN] = self._view.read_to.position
 
     def _write_again(self) -> None:
         """After a failed sync the system takes pages for clean that never reached the disk."""
-        for frame in self._view.current().unsynced:
+        for frame in self._view.current().unshown:
             self._journal.write(frame.start, frame.records)
         self._journal.has_failed_sync = False
 
     async def _sync(self) -> None:
         """Make all the frames that this process knows durable, and then show them to everyone."""
         journal, view = self._journal, self._view
-        end = view.end.position
-        if view.position < end and journal.syncs:
-            await self._waiter.run(partial(journal.sync, view.position, end))
+        end = view.read_to.position
+        if view.shown_to < end and journal.syncs:
+            await self._waiter.run(partial(journal.sync, view.shown_to, end))
         if not journal.try_mark_synced(end):
             await self._until(partial(journal.try_mark_synced, end))
         view.current()
 
 
-def store(txn: "lmdb.Transaction[bytes]", records: Records) -> None:
+def apply(txn: "lmdb.Transaction[bytes]", records: Records) -> None:
     txn.cursor().putmulti([(key, record) for key, record in records.items() if record])
     for key, record in records.items():
         if record is None:
