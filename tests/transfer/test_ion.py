@@ -57,3 +57,9 @@ def test_any_text_is_read_or_refused_plainly(text):
 def test_what_dynamodb_has_no_type_for_is_refused(line):
     with pytest.raises(ValueError, match="Ion"):
         ion.decode_line(line)
+
+
+@pytest.mark.parametrize("unit", ['\\"', " /* ", "{{"])
+def test_a_long_line_that_closes_nothing_is_refused_in_one_pass(unit):
+    with pytest.raises(ValueError, match="Ion"):  # In quadratic time, this would take hours.
+        ion.decode_line("{a:" + unit * 2_000_000)

@@ -17,14 +17,23 @@ from statordb.model.values import MEMBER_TYPE_OF_SET, NESTING_MAX, Item, Value
 MARKER = "$ion_1_0"
 
 _is_bare_name = re.compile(r"(?!(?:null|true|false|nan)$)[A-Za-z_][A-Za-z0-9_]*").fullmatch
+_GAP = r"\s*+(?:(?://.*|/\*.*?\*/)\s*+)*+"
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+# What is not understood takes the rest of the line, which is then not searched again and again.
 _tokens = re.compile(
-    r"""\s*+(?:(?://.*|/\*.*?\*/)\s*+)*+"""
-    r"""("(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|\{\{[^}]*+\}\}|::|[\w$.+-]++|\S|$)"""
+    rf"""{_GAP}
+    (?: ([A-Za-z_$][A-Za-z0-9_$]*+ | {_STRING} | '(?:[^'\\]++|\\.)*+') {_GAP} :(?!:) {_GAP} )?
+    (?: ({_STRING})
+      | (-?(?:0|[1-9][0-9]*+)(?:\.[0-9]*+)?(?:[dD][+-]?[0-9]++)?) (?![\w$.+-])
+      | ([\w$]++ | '[\w$]++') {_GAP} :: {_GAP} \[
+      | (\{{\{{[^}}]*+\}}\}} | \{{(?!\{{) | [\[\]}}] | [\w$.+-]++ | (?s:.*))
+    ) {_GAP} (,?)""",
+    re.VERBOSE,
 ).findall
-_is_number = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]*)?(?:[dD][+-]?[0-9]+)?").fullmatch
-_is_name = re.compile(r"[A-Za-z_$][A-Za-z0-9_$]*").fullmatch
 _escapes = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)").sub
 _ESCAPED = dict(zip("0abtnfrv?'\"/\\", "\0\a\b\t\n\f\r\v?'\"/\\", strict=True))
+_Tokens = Iterator[tuple[str, str, str, str, str, str]]
+"""A field's name; a string, a number, a list's annotation or anything else; and a comma."""
 _SETS = {f"$dynamodb_{kind}": kind for kind in MEMBER_TYPE_OF_SET}
 
 
@@ -74,19 +83,20 @@ def decode_line(line: str) -> Item | None:
     Raises `ValueError`.
     """
     tokens = iter(_tokens(line))
-    try:
-        if (token := next(tokens)) == MARKER:
-            token = next(tokens)
-        if not token:
-            return None
-        if token != "{":
-            raise _unexpected(token)
-        members = _read_struct(tokens, 0)
-        if token := next(tokens):
-            raise _unexpected(token)
-    except StopIteration:
-        raise _unexpected("") from None
+    if (first := _shown(next(tokens))) == MARKER:
+        first = _shown(next(tokens))
+    if not first:
+        return None
+    if first != "{":
+        raise _unexpected(first)
+    members, comma = _read_members(tokens, "}", 0)
+    if rest := comma or _shown(next(tokens)):
+        raise _unexpected(rest)
     return members
+
+
+def _shown(token: tuple[str, ...]) -> str:
+    return " ".join(filter(None, token))
 
 
 def _unexpected(token: str) -> ValueError:
@@ -95,57 +105,55 @@ def _unexpected(token: str) -> ValueError:
     return ValueError(f"{token[:40]} is not Ion that DynamoDB takes")
 
 
-def _read_struct(tokens: Iterator[str], depth: int) -> Item:
-    members = {}
-    while (name := next(tokens)) != "}":
-        if len(name) > 1 and name[0] in "\"'":
-            name = _unquoted(name)
-        elif not _is_name(name):
-            raise _unexpected(name)
-        if (token := next(tokens)) != ":":
-            raise _unexpected(token)
-        members[name] = _read_value(next(tokens), tokens, depth)
-        if (token := next(tokens)) == "}":
-            break
-        if token != ",":
-            raise _unexpected(token)
-    return members
-
-
-def _read_list(tokens: Iterator[str], depth: int) -> list[Value]:
-    values = []
-    while (token := next(tokens)) != "]":
-        values.append(_read_value(token, tokens, depth))
-        if (token := next(tokens)) == "]":
-            break
-        if token != ",":
-            raise _unexpected(token)
-    return values
-
-
-def _read_value(token: str, tokens: Iterator[str], depth: int) -> Value:
-    if len(token) > 1 and token[0] == '"':
-        return {"S": _unquoted(token)}
-    if _is_number(token):
-        return {"N": token.lower().replace("d", "e")}
+def _read_members(tokens: _Tokens, closing: str, depth: int) -> tuple[dict[Any, Value], str]:
+    """Return a struct's values by name or a list's by place, and the comma after it."""
     if depth > NESTING_MAX + 2:  # An incremental export wraps an item twice.
         raise ValueError("the value is nested too deeply")
-    if token == "{":
-        return {"M": _read_struct(tokens, depth + 1)}
-    if token == "[":
-        return {"L": _read_list(tokens, depth + 1)}
-    if token.startswith("{{"):
+    members: dict[Any, Value] = {}
+    is_list, may_go_on = closing == "]", ","
+    for name, string, number, annotation, other, comma in tokens:
+        if other == closing and not name:
+            return members, comma
+        if not may_go_on or is_list != (not name):
+            raise _unexpected(name or string or number or annotation or other)
+        if string:
+            value: Value = {"S": _unquoted(string)}
+        elif number:
+            value = {"N": number.lower().replace("d", "e")}
+        elif not annotation and other not in ("{", "["):
+            value = _scalar(other)
+        elif comma:
+            raise _unexpected(comma)
+        else:
+            inner, comma = _read_members(tokens, "}" if other == "{" else "]", depth + 1)
+            value = {"M": inner} if other == "{" else _listed(annotation, list(inner.values()))
+        if is_list:
+            members[len(members)] = value
+        else:
+            members[_unquoted(name) if name[0] in "\"'" else name] = value
+        may_go_on = comma
+    raise _unexpected("")
+
+
+def _scalar(token: str) -> Value:
+    if token.startswith("{{") and token.endswith("}}"):
         return {"B": "".join(token[2:-2].split())}
     if token in ("true", "false"):
         return {"BOOL": token == "true"}
     if token.partition(".")[0] == "null":
         return {"NULL": True}
-    if (kind := _SETS.get(token.strip("'"))) and (next(tokens), next(tokens)) == ("::", "["):
-        try:
-            return {kind: [member[kind[0]] for member in _read_list(tokens, depth + 1)]}
-        except KeyError:
-            raise ValueError(f"a member of a {token} has another type") from None
     raise _unexpected(token)
+
+
+def _listed(annotation: str, values: list[Value]) -> Value:
+    if not annotation:
+        return {"L": values}
+    if (kind := _SETS.get(annotation.strip("'"))) is None:
+        raise _unexpected(annotation)
+    try:
+        return {kind: [member[kind[0]] for member in values]}
+    except KeyError:
+        raise ValueError(f"a member of a {annotation} has another type") from None
 
 
 def _unquoted(token: str) -> str:
