@@ -120,10 +120,7 @@ def cost(
             items = round(size / described["item_bytes"])
         usage = describe_usage(prices, items=items or 0, **described)
         report = price(usage, prices, month_hours=month_hours, free_tier=free_tier)
-    if as_json:
-        print_json(report)
-    else:
-        _print(report)
+    (print_json if as_json else _print)(report)
 
 
 @cost.command("prices")

@@ -1,11 +1,10 @@
 """`statordb plan`."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import click
 
 from statordb.capacity.partitions import PARTITIONS_MAX
-from statordb.capacity.prices import Prices
 from statordb.cli._estimates import (
     ITEM_SIZE,
     POSITIVE_RATE,
@@ -56,14 +55,22 @@ from statordb.toolkit.reading import ReadOptions
     help="Without FILE: how long to run.  [default: 600]",
 )
 @click.option("--item-size", type=ITEM_SIZE, help="[default: as in FILE, else 1KB]")
-@click.option("--size", type=SIZE, help="Of the table.  [default: as recorded, else empty]")
+@click.option(
+    "--size", "size_bytes", type=SIZE, help="Of the table.  [default: as recorded, else empty]"
+)
 @click.option(
     "--partitions",
     type=click.IntRange(1, PARTITIONS_MAX),
     default=1,
     help="The fewest that the table has.",
 )
-@click.option("--growth", type=SIZE, default="0B", help="What the table gains a month.")
+@click.option(
+    "--growth",
+    "monthly_growth_bytes",
+    type=SIZE,
+    default="0B",
+    help="What the table gains a month.",
+)
 @click.option(
     "--months", type=click.IntRange(1, 1200), default=12, show_default=True, help="Of growth."
 )
@@ -83,6 +90,7 @@ from statordb.toolkit.reading import ReadOptions
 @click.option("--on-demand", is_flag=True, help="In place of --write-units.")
 @click.option(
     "--burst-seconds",
+    "burst_s",
     type=click.IntRange(1, 3600),
     default=1,
     show_default=True,
@@ -101,17 +109,13 @@ def plan(
     attributes: tuple[str, ...],
     seconds: int | None,
     item_size: int | None,
-    size: int | None,
-    partitions: int,
-    growth: int,
-    months: int,
     mode: Literal["adaptive", "classic"],
     write_units: int | None,
     on_demand: bool,
-    burst_seconds: int,
+    burst_s: int,
     as_json: bool,
     reading: ReadOptions,
-    prices: Prices,
+    **settings: Any,
 ) -> None:
     """Compare key designs: what each throttles, needs and costs.
 
@@ -144,23 +148,11 @@ def plan(
         raise click.UsageError("Give a FILE of writes, or describe them with --rate.")
     if on_demand:
         refuse_given(["write_units"], "and --on-demand exclude each other")
-    if not growth:
+    if not settings["monthly_growth_bytes"]:
         refuse_given(["months"], "needs --growth")
     collect_garbage_seldom()
-    report = planning.plan(
-        source,
-        designs,
-        Capacity(mode=mode, write_units=write_units, on_demand=on_demand, burst_s=burst_seconds),
-        size_bytes=size,
-        partitions=partitions,
-        monthly_growth_bytes=growth,
-        months=months,
-        prices=prices,
-    )
-    if as_json:
-        print_json(report)
-    else:
-        _print(report)
+    capacity = Capacity(mode=mode, write_units=write_units, on_demand=on_demand, burst_s=burst_s)
+    (print_json if as_json else _print)(planning.plan(source, designs, capacity, **settings))
 
 
 def _print(report: PlanReport) -> None:

@@ -1,6 +1,5 @@
 """`statordb rotate`."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +7,7 @@ import click
 
 from statordb.cli._definitions import read_definition, with_keys
 from statordb.cli._files import collect_garbage_seldom, pace_options
-from statordb.cli._shared import (
-    Progress,
-    client_options,
-    json_option,
-    print_json,
-    printable,
-    s3_option,
-)
+from statordb.cli._shared import Progress, client_options, json_option, print_json, s3_option
 from statordb.toolkit import rotating
 from statordb.toolkit.reading import ReadOptions
 from statordb.toolkit.series.periods import SPANS, Span
@@ -99,8 +91,7 @@ def rotate(
             if not as_json:
                 detail = step.detail and f": {step.detail}"
                 line = f"{'would ' * dry_run}{step.action} {step.table}{detail}"
-                # On a terminal, the status line is in the way.
-                (progress.note if sys.stdout.isatty() else click.echo)(printable(line))
+                progress.note(line, is_result=True)
 
         result = rotating.rotate(
             target,

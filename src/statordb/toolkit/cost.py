@@ -2,7 +2,7 @@
 
 prices = load_prices("today")
 report = price(describe_usage(prices, writes=300, item_bytes=900, items=10**8), prices)
-report = price(measure_usage(Target.resolve(), "orders").usage, prices)
+report = price_table(Target.resolve(), "orders", prices)
 """
 
 from datetime import UTC, datetime, timedelta
@@ -27,21 +27,13 @@ from statordb.toolkit.asking import ask
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.layouts import Layout, layouts_of
 from statordb.toolkit.prices import load_prices
-from statordb.toolkit.tables import describe_table
+from statordb.toolkit.tables import Table, describe_table
 from statordb.toolkit.target import Target, is_aws
 
-__all__ = [
-    "CostReport",
-    "Measurement",
-    "describe_usage",
-    "load_prices",
-    "measure_usage",
-    "price",
-    "price_table",
-]
+__all__ = ["CostReport", "describe_usage", "load_prices", "price", "price_table"]
 
 # CloudWatch keeps figures by the minute for 15 days, and returns 1,440 of them to a call.
-WINDOW_MAX = timedelta(days=15)
+_WINDOW_MAX = timedelta(days=15)
 _WINDOW_A_CALL = timedelta(days=1)
 _MINUTE = timedelta(minutes=1)
 
@@ -56,15 +48,6 @@ class CostReport(Struct, frozen=True, kw_only=True):
     cheapest: str | None
     """Of the bills whose prices are known."""
     notes: tuple[str, ...] = ()
-
-
-class Measurement(Struct, frozen=True, kw_only=True):
-    usage: Usage
-    """With the units that are provisioned now or, on demand, those of `fitted`."""
-    fitted: Usage
-    """With the units that the busiest minute needed."""
-    seconds: float
-    table_class: str
 
 
 def price(
@@ -93,18 +76,23 @@ def price_table(
     free_tier: bool = False,
 ) -> CostReport:
     """Price a month in which a running table is used as it was over the last `window`."""
-    measured = measure_usage(target, table, window)
-    if measured.table_class != prices.table_class:
+    if not _MINUTE <= window <= _WINDOW_MAX:
+        raise ToolkitError("Use can be measured over one minute to 15 days.")
+    described = ask(target, describe_table, table)
+    table_class = described.description.get("TableClassSummary", {}).get("TableClass", "STANDARD")
+    if table_class != prices.table_class:
         raise ToolkitError(
-            f"{table} is of class {measured.table_class}, and these prices are for "
+            f"{table} is of class {table_class}, and these prices are for "
             f"{prices.table_class}: give its own with --prices FILE."
         )
+    meter = _Meter(target, described, window)
+    replicas = len(described.replica_regions - {target.region})
     report, fitted = (
-        price(usage, prices, month_hours=month_hours, free_tier=free_tier)
-        for usage in (measured.usage, measured.fitted)
+        price(Usage(parts, replicas), prices, month_hours=month_hours, free_tier=free_tier)
+        for parts in zip(*map(meter.parts, layouts_of(described.description)), strict=True)
     )
-    notes = [f"Use was measured over the last {timedelta(seconds=round(measured.seconds))}."]
-    if not any(part.reads.mean or part.writes.mean for part in measured.usage.parts):
+    notes = [f"Use was measured over the last {timedelta(seconds=round(meter.seconds))}."]
+    if not any(part.reads.mean or part.writes.mean for part in report.usage.parts):
         notes.append("No reads or writes were measured in that time.")
     elif fitted.bills[0].total not in (None, report.bills[0].total):
         notes.append(
@@ -116,37 +104,10 @@ def price_table(
     return replace(report, notes=tuple(notes))
 
 
-def measure_usage(target: Target, table: str, window: timedelta = timedelta(days=1)) -> Measurement:
-    """Read a table's size from DescribeTable and its consumed units from CloudWatch."""
-    from botocore.exceptions import BotoCoreError, ClientError
-
-    if not _MINUTE <= window <= WINDOW_MAX:
-        raise ToolkitError("Use can be measured over one minute to 15 days.")
-    description = ask(target, describe_table, table).description
-    layouts = layouts_of(description)
-    end = datetime.now(UTC)
-    created = datetime.fromtimestamp(description["CreationDateTime"], UTC)
-    start = max(end - window, min(created, end - _MINUTE)).replace(second=0, microsecond=0)
-    seconds = max(1.0, (end - max(start, created)).total_seconds())
-    meter = _Meter(target, layouts[0].name, start, end, seconds)
-    try:
-        parts, fitted = zip(*map(meter.parts, layouts), strict=True)
-    except (BotoCoreError, ClientError) as error:
-        raise ToolkitError(f"CloudWatch gave no metrics: {str(error).rstrip('.')}.") from error
-    regions = {replica["RegionName"] for replica in description.get("Replicas", ())}
-    replicas = len(regions - {target.region})
-    return Measurement(
-        usage=Usage(parts, replicas),
-        fitted=Usage(fitted, replicas),
-        seconds=seconds,
-        table_class=description.get("TableClassSummary", {}).get("TableClass", "STANDARD"),
-    )
-
-
 class _Meter:
-    def __init__(
-        self, target: Target, table: str, start: datetime, end: datetime, seconds: float
-    ) -> None:
+    """A table's consumed units, from CloudWatch."""
+
+    def __init__(self, target: Target, table: Table, window: timedelta) -> None:
         from botocore.config import Config
 
         self._cloudwatch = target.session.create_client(
@@ -155,8 +116,11 @@ class _Meter:
             endpoint_url=None if is_aws(target.url) else target.url,
             config=Config(ignore_configured_endpoint_urls=True, retries={"mode": "standard"}),
         )
-        self._table = table
-        self._seconds = seconds
+        self._table = table.name
+        end = datetime.now(UTC)
+        created = datetime.fromtimestamp(table.description["CreationDateTime"], UTC)
+        start = max(end - window, min(created, end - _MINUTE)).replace(second=0, microsecond=0)
+        self.seconds = max(1.0, (end - max(start, created)).total_seconds())
         # The end is excluded, so it lies past the minute that is still filling.
         end = (end + _MINUTE).replace(second=0, microsecond=0)
         starts = (start + n * _WINDOW_A_CALL for n in range(ceil((end - start) / _WINDOW_A_CALL)))
@@ -164,12 +128,17 @@ class _Meter:
 
     def parts(self, layout: Layout) -> tuple[Part, Part]:
         """Return the part as it is provisioned, and as its busiest minute needed."""
+        from botocore.exceptions import BotoCoreError, ClientError
+
         part = Part(
             name=layout.name, kind=layout.kind, items=layout.items, size_bytes=layout.size_bytes
         )
         if layout.kind == "local index":
             return part, part
-        reads, writes = self._demand(layout, "Read"), self._demand(layout, "Write")
+        try:
+            reads, writes = self._demand(layout, "Read"), self._demand(layout, "Write")
+        except (BotoCoreError, ClientError) as error:
+            raise ToolkitError(f"CloudWatch gave no metrics: {str(error).rstrip('.')}.") from error
         provisioned = replace(
             part,
             reads=Demand(reads.mean, layout.read_units or reads.provisioned),
@@ -194,5 +163,5 @@ class _Meter:
                 Statistics=["Sum"],
             )["Datapoints"]
         ]
-        mean = sum(minutes) / self._seconds
+        mean = sum(minutes) / self.seconds
         return Demand(mean, units_for(max(mean, max(minutes, default=0) / 60)))

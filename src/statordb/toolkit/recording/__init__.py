@@ -3,6 +3,8 @@
 record(client, "requests.jsonl")
 """
 
-from statordb.toolkit.recording.recorder import Recorder, record
+from statordb.toolkit.recording.recorder import Recorder
+
+record = Recorder
 
 __all__ = ["Recorder", "record"]

@@ -34,15 +34,7 @@ _REQUEST = "statordb_request"
 _HIDES_UNITS = "statordb_hides_units"
 
 
-def record(
-    client: Any,
-    path: str | Path,
-    *,
-    attributes: Iterable[str] = (),
-    keys: Mapping[str, Sequence[str]] | None = None,
-    ask_for_units: bool = True,
-    file_bytes_max: int = FILE_BYTES_MAX,
-) -> "Recorder":
+class Recorder:
     """Append to `path` a line for each item that a boto3 client, resource or table touches.
 
     Only the values of key attributes are written, and of `attributes`, which is for those that
@@ -53,28 +45,23 @@ def record(
     the answer is taken out of the reply. Without, units are estimated from what was sent and
     returned, which is too little for updates, deletes and filtered reads of large items.
 
-    Threads and processes may share the file. Recording stops when it reaches `file_bytes_max`,
-    and a failure to record is logged and never reaches the caller.
+    Threads and processes may share the file. Recording stops at `close`, at the end of a `with`
+    block, or at `file_bytes_max`. A failure to record is logged and never reaches the caller.
     """
-    client = getattr(client.meta, "client", client)
-    return Recorder(client, path, attributes, keys or {}, ask_for_units, file_bytes_max)
-
-
-class Recorder:
-    """Records until `close`, or the end of a `with` block or of the process."""
 
     def __init__(
         self,
         client: Any,
         path: str | Path,
-        attributes: Iterable[str],
-        keys: Mapping[str, Sequence[str]],
-        ask_for_units: bool,
-        file_bytes_max: int,
+        *,
+        attributes: Iterable[str] = (),
+        keys: Mapping[str, Sequence[str]] | None = None,
+        ask_for_units: bool = True,
+        file_bytes_max: int = FILE_BYTES_MAX,
     ) -> None:
-        self._client = client
+        self._client = client = getattr(client.meta, "client", client)
         self._attributes = [attributes] if isinstance(attributes, str) else list(attributes)
-        self._given_keys = keys
+        self._given_keys = keys or {}
         self._file_bytes_max = file_bytes_max
         self._tables: dict[str, tuple[float, tuple[Layout, ...]]] = {}
         self._unprocessed: set[bytes] = set()
