@@ -2,10 +2,13 @@
 
 import os
 import signal
+import sys
+from contextlib import ExitStack
 
+import psutil
 import pytest
 
-from bench.wire import RefusedError
+from bench.wire import Connection, RefusedError
 from support import notes
 from support.server import Server
 from support.waiting import wait_until
@@ -61,3 +64,17 @@ def test_only_a_folder_that_does_not_throttle_gets_a_worker_for_each_core(flags,
     with Server(*flags) as server:
         cores = min(len(os.sched_getaffinity(0)), 4)
         assert (len(server.workers()) or 1) == (cores if spreads else 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux spreads connections.")
+def test_a_pool_of_connections_is_spread_even_past_a_worker_that_is_slow_to_wake():
+    with Server("--workers", 2) as server, ExitStack() as pool:
+        workers = [*map(psutil.Process, server.workers())]
+        workers[0].suspend()
+        for _ in range(100):
+            pool.enter_context(Connection(server.url))
+        workers[0].resume()
+        wait_until(
+            lambda: all(len(each.net_connections("tcp")) > 20 for each in workers),
+            "each worker to have its share",
+        )

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -12,9 +11,10 @@ from pathlib import Path
 from statordb.engine.database import Database
 from statordb.server.config import ServerConfig, StartError
 from statordb.server.exposure import check_exposure
+from statordb.server.listening import listen
 from statordb.server.supervisor import Supervisor
 from statordb.server.tls import load_context
-from statordb.server.worker import BACKLOG, run_worker
+from statordb.server.worker import run_worker
 from statordb.storage.embedded.inspection import refuse_if_damaged
 from statordb.storage.opener import Location, describe, open_store, wall_clock_us
 
@@ -28,19 +28,19 @@ def serve(config: ServerConfig) -> None:
         refuse_if_damaged(config.data)
     check_exposure(config)
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(config.host, config.port))
+        listeners = [*map(stack.enter_context, listen(config.host, config.port, config.workers))]
         location = config.data or Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="statordb-"))
         )
         if config.tables and not config.testing:
             asyncio.run(_create_tables(config, location))
-        announce = partial(_announce, config, listener.getsockname()[1])
-        work = partial(run_worker, config, location, listener)
+        announce = partial(_announce, config, listeners[0].getsockname()[1])
+        work = partial(run_worker, config, location)
         if config.workers == 1:
-            work(announce, config.lifeline)
+            work(listeners[0], announce, config.lifeline)
         else:
             asyncio.run(_try_store(location))
-            Supervisor(work).run(config.workers, announce, on_stop=listener.close)
+            Supervisor(work, listeners).run(announce)
 
 
 async def _try_store(location: Location) -> None:
@@ -56,15 +56,6 @@ async def _create_tables(config: ServerConfig, location: Location) -> None:
         await create_tables(config, Database(store, wall_clock_us, config.settings))
     finally:
         await store.close()
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=BACKLOG)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown host"
-        raise StartError(f"Cannot listen on {host} port {port}: {reason.lower()}.") from error
 
 
 def _announce(config: ServerConfig, port: int) -> None:

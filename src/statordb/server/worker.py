@@ -22,6 +22,7 @@ from statordb.server.config import ServerConfig
 from statordb.server.connection import Connection
 from statordb.server.front import Front
 from statordb.server.limits import HANDSHAKE_S_MAX
+from statordb.server.listening import BACKLOG
 from statordb.server.meters import pace_meter, share_meter
 from statordb.server.metrics import keep_metrics, share_metrics
 from statordb.server.pace import SWEEP_S
@@ -40,7 +41,6 @@ STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM]
 # A terminal that closes stops the server cleanly too, unless it was started with nohup.
 if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
     STOP_SIGNALS.append(signal.SIGHUP)
-BACKLOG = 4096
 
 _DRAIN_S = 10.0
 _JOB_POLL_S = 0.2
