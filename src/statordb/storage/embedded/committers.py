@@ -24,8 +24,9 @@ _FAULTS = OSError, lmdb.Error, StoreError
 
 _SNAPSHOT_S = 0.02
 _CHECKPOINT_S = 1.0
-_FULLNESS_MAX = 2.5
+_FULLNESS_MAX = 2
 _GENERATIONS_MAX = 2
+_GATHERING_PASSES_MAX = 4
 
 
 def _reason(error: Exception) -> str:
@@ -131,15 +132,24 @@ class GroupCommitter:
         self._checkpoints.close()
 
     async def _commit_all(self) -> None:
-        writer, waiting = self._writer, self._waiting
         try:
-            while waiting:
-                await self._commit_group(writer, waiting)
+            while self._waiting:
+                await self._gather()
+                await self._commit_group()
         finally:
             self._committing = None
         self._checkpoint_later()
 
-    async def _commit_group(self, writer: Writer, waiting: deque[Write]) -> None:
+    async def _gather(self) -> None:
+        """A group costs as much as several writes, so let it grow while requests keep coming."""
+        for _ in range(_GATHERING_PASSES_MAX):
+            count = len(self._waiting)
+            await asyncio.sleep(0)
+            if len(self._waiting) == count:
+                return
+
+    async def _commit_group(self) -> None:
+        writer, waiting = self._writer, self._waiting
         group: list[Write] = []
         try:
             if (fullness := writer.fullness()) >= 1:

@@ -25,8 +25,8 @@ from statordb.storage.embedded.waiting import RETRY_S, Waiter
 from statordb.storage.protocol import Clock
 
 # Every process holds the journal in memory, and a checkpoint a page of LMDB for each record.
-GENERATION_BYTES = 4 << 20
-GENERATION_RECORDS = 6000
+GENERATION_BYTES = 8 << 20
+GENERATION_RECORDS = 10_000
 
 _SLICE_RECORDS = 300
 
