@@ -292,6 +292,8 @@ def test_a_tables_policy_has_revisions(db):
         db.PutResourcePolicy(**on, Policy=second, ExpectedRevisionId="NO_POLICY")
     with pytest.raises(Refused, match=r"Invalid policy document: .* must name a Principal"):
         db.PutResourcePolicy(**on, Policy=policy(allow()))
+    with pytest.raises(Refused, match=r"Invalid policy document: .* has white space"):
+        db.PutResourcePolicy(**on, Policy=policy(deny(resource=f"{NOTES} ", Principal="*")))
     db.restart()
     assert db.GetResourcePolicy(**on) == {"Policy": first, **revision}
     later = db.PutResourcePolicy(**on, Policy=second, ExpectedRevisionId=revision["RevisionId"])

@@ -6,8 +6,10 @@ from fnmatch import fnmatchcase
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from statordb.auth.callers import Caller, Federation
+from statordb.auth.keys import new_key
 from statordb.auth.needs import EVERY, LEADING_KEYS, Need
 from statordb.auth.patterns import PolicyError
 from statordb.auth.policies import check_policy
@@ -56,6 +58,36 @@ def may(who, action="dynamodb:GetItem", resource=NOTES, attached=None, keys=()):
 def test_what_would_not_be_evaluated_is_refused(text, reason):
     with pytest.raises(PolicyError, match=reason):
         check_policy(text)
+
+
+@pytest.mark.parametrize("space", [" ", "\t", "\r", "\n", "\N{NO-BREAK SPACE}"])
+@pytest.mark.parametrize("pasted", ["{arn}{space}", "{space}{arn}", "{arn},{space}{arn}"])
+def test_an_arn_with_white_space_is_refused(pasted, space):
+    table, ann = (pasted.format(arn=arn, space=space) for arn in (NOTES, user("ann")))
+    for statement in (
+        deny(resource=["*", table]),
+        {"Effect": "Allow", "Action": "*", "NotResource": table},
+        deny(Condition={"ArnEquals": {"aws:PrincipalArn": ann}}),
+    ):
+        with pytest.raises(PolicyError, match=r"white space|not a valid Resource"):
+            check_policy(policy(allow(), statement))
+
+
+def test_spaces_stay_where_they_can_match():
+    on_key = {"StringEquals": {KEYS: "arn:a key "}}
+    who = caller(allow("s3:*", "arn:aws:s3:::bucket/my files/*"), allow(Condition=on_key))
+    assert may(who, "s3:GetObject", "arn:aws:s3:::bucket/my files/a")
+    assert may(who, keys=("arn:a key ",))
+
+
+def test_a_stored_policy_with_white_space_still_holds():
+    statements = deny(resource=f"{NOTES} "), deny(resource=f"{TABLES}/pay")
+    who = Caller(replace(new_key("ann", None, 0), policy=policy(allow(), *statements)))
+    assert may(who)
+    assert not may(who, resource=f"{TABLES}/pay")
+    attached = policy(*(each | {"Principal": "*"} for each in statements))
+    assert may(caller(allow()), attached=attached)
+    assert not may(caller(allow()), resource=f"{TABLES}/pay", attached=attached)
 
 
 @pytest.mark.parametrize("principal", [{"Service": "x"}, {"AWS": user("*")}, {"AWS": []}, "ann"])

@@ -31,7 +31,7 @@ def test_another_encoding_is_named(tmp_path, encoding):
 def test_a_resource_pasted_with_a_space_after_it_is_refused(tmp_path, space):
     denial = {"Effect": "Deny", "Action": "*", "Resource": f"arn:aws:dynamodb:*:*:table/pay{space}"}
     (tmp_path / "p.json").write_text(json.dumps({"Statement": denial}, ensure_ascii=False), "utf-8")
-    assert "ends with a space" in create(tmp_path, status=1).stderr
+    assert "has white space" in create(tmp_path, status=1).stderr
 
 
 def test_a_huge_file_is_refused_without_being_read(tmp_path):

@@ -300,6 +300,8 @@ def test_sts_refuses_in_its_own_words(locked, keyless):
     sts = locked.client("sts", **BOX)
     with fails("MalformedPolicyDocument"):
         sts.get_federation_token(Name="bob", Policy=policy(allow("<&>")))
+    with fails("MalformedPolicyDocument"):
+        sts.get_federation_token(Name="bob", Policy=policy(allow(resource="arn:aws:s3:::b/a ")))
     with fails("ValidationError"):
         sts.get_federation_token(Name="bob", PolicyArns=[{"arn": "arn:aws:iam::aws:policy/x"}])
     with fails("ValidationError"):

@@ -42,21 +42,32 @@ def any_holds(statements: list[Statement], context: Context) -> bool:
 
 
 def check_policy(text: str, *, on_resource: bool = False) -> None:
-    """Raise `PolicyError` unless all of the policy can be evaluated."""
+    """Raise `PolicyError` unless all of a new policy can be evaluated, and can mean what it says.
+
+    Stored policies are read by `statements_of` alone, so a rule added here locks nobody out.
+    """
     statements_of(text, _ANYONE, on_resource)
+    for given in _listed(_parsed(text)["Statement"], "Statement"):
+        _refuse_stray_spaces(given)
+
+
+def _refuse_stray_spaces(given: dict[str, Any]) -> None:
+    """An ARN that was pasted with white space matches nothing, so a Deny would forbid nothing."""
+    arns = _strings(given.get("Resource", given.get("NotResource")), "Resource")
+    for block in given.get("Condition", {}).values():
+        for key, wanted in block.items():
+            if key.lower() == "aws:principalarn":
+                arns += _strings(wanted, key)
+    for arn in arns:
+        # Only the key of an S3 object can have a space inside it.
+        if arn != arn.strip() or (":s3:" not in arn and len(arn.split()) > 1):
+            raise PolicyError(f"the ARN {arn!r} has white space, so it would match nothing")
 
 
 @lru_cache(1024)
 def statements_of(text: str, who: Identity, on_resource: bool) -> tuple[Statement, ...]:
     """Return the statements that speak of `who`."""
-    if len(text.encode()) > POLICY_BYTES_MAX:
-        raise PolicyError(f"it is longer than {POLICY_BYTES_MAX} bytes")
-    try:
-        document = json.loads(text, object_pairs_hook=_without_repeats, parse_int=str)
-    except json.JSONDecodeError as error:
-        raise PolicyError(f"it is not JSON: {error}") from None
-    except RecursionError:
-        raise PolicyError("it is nested too deeply") from None
+    document = _parsed(text)
     _check_elements(document, "a policy", {"Version", "Id", "Statement"})
     if document.get("Version", _VERSIONS[0]) not in _VERSIONS:
         raise PolicyError(f"Version must be {_VERSIONS[0]}")
@@ -69,6 +80,17 @@ def statements_of(text: str, who: Identity, on_resource: bool) -> tuple[Statemen
         if not on_resource or _names(given["Principal"], who, statement.denies):
             statements.append(statement)
     return tuple(statements)
+
+
+def _parsed(text: str) -> Any:
+    if len(text.encode()) > POLICY_BYTES_MAX:
+        raise PolicyError(f"it is longer than {POLICY_BYTES_MAX} bytes")
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats, parse_int=str)
+    except json.JSONDecodeError as error:
+        raise PolicyError(f"it is not JSON: {error}") from None
+    except RecursionError:
+        raise PolicyError("it is nested too deeply") from None
 
 
 def _statement(given: dict[str, Any], who: Identity) -> Statement:

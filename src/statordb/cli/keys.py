@@ -1,6 +1,5 @@
 """`statordb keys`."""
 
-import re
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -42,10 +41,12 @@ def create(name: str, policy: TextIO | None, location: Path | str, as_json: bool
     from statordb.auth.keyring import LOCK_POLL_S
     from statordb.auth.keys import add_key, new_key
     from statordb.auth.patterns import PolicyError
+    from statordb.auth.policies import POLICY_BYTES_MAX
     from statordb.storage.opener import describe, wall_clock_us
 
     try:
-        key = new_key(name, _policy_in(policy) if policy else None, wall_clock_us())
+        text = read_text(policy, POLICY_BYTES_MAX) if policy else None
+        key = new_key(name, text, wall_clock_us())
     except PolicyError as error:
         raise click.ClickException(f"The policy is refused: {error}.") from error
     except ValueError as error:
@@ -98,17 +99,6 @@ def revoke(access_key_id: str, location: Path | str) -> None:
         # What was given is not repeated, since it may be a secret pasted by mistake.
         raise click.ClickException("No key has that id; `statordb keys list` shows the ids.")
     click.echo(f"Revoked {access_key_id}.", err=True)
-
-
-def _policy_in(file: TextIO) -> str:
-    from statordb.auth.patterns import PolicyError
-    from statordb.auth.policies import POLICY_BYTES_MAX
-
-    text = read_text(file, POLICY_BYTES_MAX)
-    # It would match no table, so a Deny would forbid nothing.
-    if padded := re.search(r'"(arn:[^"\n]*[^\S\n])"', text):
-        raise PolicyError(f"{padded[1]!r} ends with a space")
-    return text
 
 
 def _described(key: "AccessKey") -> dict[str, Any]:
