@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from statordb.api.sandbox.sandbox import Snapshot
+    from statordb.api.sandbox.snapshots import Snapshot
     from statordb.api.sandbox.usage import HotKey, Usage
     from statordb.testing.controls import Controls
     from statordb.testing.mock import MockDynamoDB, current_mock, mock_dynamodb
@@ -29,7 +29,7 @@ _HOMES = {
     "DynamoDBServer": "testing.server",
     "HotKey": "api.sandbox.usage",
     "MockDynamoDB": "testing.mock",
-    "Snapshot": "api.sandbox.sandbox",
+    "Snapshot": "api.sandbox.snapshots",
     "Usage": "api.sandbox.usage",
     "current_mock": "testing.mock",
     "mock_dynamodb": "testing.mock",

@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 from threading import RLock
 from typing import Any, Self, TypedDict, TypeVar, Unpack, cast, get_args, overload
 
-from statordb.api.sandbox.sandbox import Sandbox, Snapshot
+from statordb.api.sandbox.sandbox import Sandbox
+from statordb.api.sandbox.snapshots import Snapshot
 from statordb.capacity.budgets import BURST_S, Mode
 from statordb.engine.buckets import Buckets, FolderBuckets
 from statordb.engine.database import Settings

@@ -8,12 +8,11 @@ import itertools
 from pathlib import Path
 from random import Random
 
-from msgspec import Struct
-
 from statordb.api.dispatch import Api, Reply, error_reply, refusal_for
 from statordb.api.routes import HttpReply, HttpRequest, Route
 from statordb.api.sandbox.clock import SandboxClock
 from statordb.api.sandbox.faults import ON_ITEMS, Failure, Faults, Throttling
+from statordb.api.sandbox.snapshots import Snapshot
 from statordb.api.sandbox.subjects import Subjects, subjects_of
 from statordb.api.sandbox.usage import CountingMeter
 from statordb.auth.callers import Caller
@@ -25,17 +24,6 @@ from statordb.storage.embedded import EmbeddedStore, open_environment
 
 _MAP_BYTES = 16 << 30
 _STARTS_NO_WORK = ON_ITEMS | {"CreateTable", "DescribeTable", "GetRecords", "ListTables"}
-
-
-class Snapshot(Struct, frozen=True):
-    """All tables, items and streams, with the clock. It outlives the database that it is of."""
-
-    records: tuple[tuple[bytes, bytes], ...]
-    clock_is_running: bool
-    clock_offset_us: int
-
-    def __repr__(self) -> str:
-        return f"<Snapshot of {len(self.records)} records>"
 
 
 class SandboxDatabase(Database):
