@@ -1,6 +1,8 @@
 """Backups and restores are exact pictures, whatever goes on meanwhile, and leave nothing behind."""
 
 # ruff: noqa: F811
+import re
+from datetime import datetime
 from random import Random
 
 import pytest
@@ -25,6 +27,7 @@ from backup_helpers import (
 )
 from table_helpers import refused
 
+from support.local import Refused
 from support.wire import item
 
 COPY = {"TargetTableName": "copy"}
@@ -172,6 +175,17 @@ def test_turning_recovery_off_spares_a_restore_that_has_begun(db):
     assert held(db, "copy") == before
     with refused("PointInTimeRecoveryUnavailableException"):
         restore_to(db, at(now(db)), "again")
+
+
+def test_a_time_outside_the_window_is_answered_with_dates_that_can_be_restored_to(db):
+    recover(db)
+    db.advance(HOUR)
+    with pytest.raises(Refused, match="InvalidRestoreTimeException") as refusal:
+        restore_to(db, at(now(db) + DAY))
+    dates = re.search(r"between (\S+Z) and (\S+Z),", str(refusal.value)).groups()
+    earliest, latest = (datetime.fromisoformat(date).timestamp() for date in dates)
+    assert (earliest, latest) == pytest.approx((now(db) - HOUR, now(db)), abs=0.01)
+    restore_to(db, at(earliest))
 
 
 def test_the_window_moves_and_a_longer_period_brings_nothing_back(db):

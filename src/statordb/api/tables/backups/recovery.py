@@ -91,8 +91,11 @@ def time_in_window(
     recovery, now_us, time_us = recovery_of(table), call.database.clock(), microseconds(time)
     earliest_us, latest_us = recovery.earliest_us(now_us), max(now_us, recovery.since_us)
     if not earliest_us - earliest_us % 1_000_000 <= time_us <= latest_us:
+        from statordb.interchange.exports import timestamp
+
+        earliest, latest = timestamp(earliest_us // 1000), timestamp(latest_us // 1000)
         raise refusal(
-            f"{member} must be between {seconds(earliest_us)} and {seconds(latest_us)}, the "
+            f"{member} must be between {earliest} and {latest}, the "
             f"earliest and the latest restorable time of table '{table.name}'"
         )
     return time_us
