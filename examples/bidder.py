@@ -1,8 +1,8 @@
 """An ad bidder in four regions, whose tables all follow one log of writes.
 
-Start a server with `make run`, then:
+Install as the README says and start `statordb serve`, then:
 
-    .venv/bin/python examples/bidder.py [--endpoint-url http://127.0.0.1:8000]
+    python examples/bidder.py [--endpoint-url http://127.0.0.1:8000]
 
 The application appends a row to its log whenever it sees that a user belongs to a segment:
 

@@ -1,6 +1,6 @@
 """Why 2,000 write units were not enough for 300 writes a second, and what cures it.
 
-    .venv/bin/python examples/hot_partition.py [--seconds 3]
+    python examples/hot_partition.py [--seconds 3]
 
 A table of test results has grown to 400 GB, and so to 64 partitions. Its partition key is the
 test, and one test takes most of the writes. This starts a server for each capacity mode, gives an

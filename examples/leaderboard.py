@@ -1,8 +1,8 @@
 """A game leaderboard through boto3: players, each player's scores, and a game's top scores.
 
-Start a server with `make run`, then:
+Install as the README says and start `statordb serve`, then:
 
-    .venv/bin/python examples/leaderboard.py [--endpoint-url http://127.0.0.1:8000]
+    python examples/leaderboard.py [--endpoint-url http://127.0.0.1:8000]
 
 One table holds both kinds of item, so a player and their scores share a partition:
 

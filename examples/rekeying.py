@@ -1,7 +1,7 @@
 """Move a table of test results off its hot key while the application keeps writing.
 
-    .venv/bin/statordb serve --in-memory &
-    .venv/bin/python examples/rekeying.py [--endpoint-url URL] [--results 5000]
+    statordb serve --in-memory &
+    python examples/rekeying.py [--endpoint-url URL] [--results 5000]
 
 The key (test_id, result_id) sends all of a running test's writes to one partition. The new table is
 keyed by result_id, and an index on test_id answers the old queries. Both are deleted at the end.

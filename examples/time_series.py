@@ -1,8 +1,8 @@
 """Sensor readings in a table a day: written, queried, archived, and then read with SQL.
 
-Start a server with `make run`, then:
+Install as the README says and start `statordb serve`, then:
 
-    .venv/bin/python examples/time_series.py [--endpoint-url http://127.0.0.1:8000]
+    python examples/time_series.py [--endpoint-url http://127.0.0.1:8000]
 """
 
 import argparse

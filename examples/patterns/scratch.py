@@ -1,6 +1,6 @@
-"""What these examples share. Start a server with `make run`, then run one:
+"""What these examples share. Install as the README says, start `statordb serve`, and run one:
 
-.venv/bin/python examples/patterns/drop_repeats.py [--endpoint-url http://127.0.0.1:8000]
+python examples/patterns/drop_repeats.py [--endpoint-url http://127.0.0.1:8000]
 """
 
 import argparse
