@@ -9,11 +9,10 @@ import boto3
 import click
 import pytest
 from click.testing import CliRunner
-from manual import PAGES, Command, Python, examples_in
+from manual import PAGES, Command, Python, examples_in, text_of
 
 from statordb import patterns
 from statordb.cli import main
-from statordb.toolkit.recording import record
 from support.commands import client_commands
 from support.server import Server
 
@@ -27,7 +26,7 @@ FILES = {
     "orders.csv": "customer,placed_at,total\nc1,2026-01-05,12\nann,2026-01-06,30\n",
     "customers.csv": "customer,name\nc1,Ada\n",
     "writes.jsonl": '{"user": "u1", "segment": "s1"}\n',
-    "tables.sql": "CREATE VIEW hive_orders AS SELECT * FROM orders;\n",
+    "tables.sql": re.search(r"CREATE EXTERNAL TABLE .*?;", text_of("docs/sql.md"), re.DOTALL)[0],
     "peer.json": '{"Statement": {"Effect": "Allow", "Action": "dynamodb:*", "Resource": "*"}}',
     "report.pdf": "%PDF",
     "chain.pem": "",
@@ -44,7 +43,7 @@ TABLES = {
     "docs/planning.md": {"results": (["test_id"], {"test_id": "t1", "result_id": "r1"})},
     "docs/replicate.md": {"segments": (["user", "segment"], {"user": "u0", "segment": "s0"})},
     "docs/sql.md": {
-        "orders": (["customer", "placed"], ORDER),
+        "orders": (["customer", "placed_at"], {"customer": "c1", "placed_at": "2026", "total": 12}),
         "items": (["id"], {"id": "i1", "views": 3}),
     },
     "docs/streams.md": {"sessions": (["id"], {"id": "s1"})},
@@ -83,12 +82,6 @@ def create_tables(page):
                 AttributeDefinitions=[{"AttributeName": key, "AttributeType": "S"} for key in keys],
                 BillingMode="PAY_PER_REQUEST",
             ).put_item(Item=item)
-
-
-def record_a_write():
-    results = boto3.resource("dynamodb").Table("results")
-    with record(results, "requests.jsonl", attributes=["result_id"]):
-        results.put_item(Item={"test_id": "t1", "result_id": "r2"})
 
 
 def names_taken_for_granted():
@@ -157,8 +150,6 @@ def runnable(page):
 @pytest.mark.parametrize("page", [*filter(runnable, PAGES)])
 def test_examples_run(page, server):
     create_tables(page)
-    if page == "docs/planning.md":
-        record_a_write()
     names = names_taken_for_granted()
     for example in runnable(page):
         if isinstance(example, Python):
