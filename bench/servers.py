@@ -47,7 +47,9 @@ def find_program(name: str, how_to_install: str) -> str:
 def statordb(
     flags: Sequence[str], settings: Mapping[str, str] = {}
 ) -> AbstractContextManager[Server]:
-    return _serve("StatorDB", [sys.executable, "-m", "statordb", "serve", *flags], settings)
+    return _serve(
+        "StatorDB", [str(Path(sys.executable).with_name("statordb")), "serve", *flags], settings
+    )
 
 
 def dynalite(*extra_flags: str) -> AbstractContextManager[Server]:

@@ -1,3 +1,14 @@
-from statordb.cli import main
+import gc
 
-main(prog_name="statordb")
+
+def run() -> None:
+    gc.disable()  # Collections during imports take a tenth of their time, and find nothing.
+    from statordb.cli import main
+
+    gc.freeze()
+    gc.enable()
+    main(prog_name="statordb")
+
+
+if __name__ == "__main__":
+    run()

@@ -17,7 +17,8 @@ OPERATION_MODULES = {
     "tables.backups.restores": "RestoreTableFromBackup RestoreTableToPointInTime",
     "tables.create": "CreateTable",
     "tables.delete": "DeleteTable",
-    "tables.describe": "DescribeTable ListTables",
+    "tables.describe": "DescribeTable",
+    "tables.listing": "ListTables",
     "tables.endpoints": "DescribeEndpoints",
     "tables.insights": (
         "DescribeContributorInsights ListContributorInsights UpdateContributorInsights"

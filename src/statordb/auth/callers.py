@@ -6,13 +6,15 @@ federated session must pass as its key would, and then pass its own policy too.
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from statordb.auth.keys import AccessKey
-from statordb.auth.needs import Need
+from statordb.auth.needs import Context, Need
 from statordb.auth.patterns import Identity
-from statordb.auth.policies import Statement, any_holds, statements_of
 from statordb.model.errors import AccessDenied
+
+if TYPE_CHECKING:
+    from statordb.auth.policies import Statement
 
 _UNLOCK = "dynamodb:DeleteResourcePolicy"
 
@@ -26,9 +28,19 @@ class Federation(NamedTuple):
 class _Hurdle(NamedTuple):
     """Some statement must hold, or none may."""
 
-    statements: list[Statement]
+    statements: list["Statement"]
     must_hold: bool
     reason: str
+
+
+def _any_holds(statements: list["Statement"], context: Context) -> bool:
+    for statement in statements:
+        for test in statement.tests:
+            if not test(context):
+                break
+        else:
+            return True
+    return False
 
 
 class Caller:
@@ -54,7 +66,7 @@ class Caller:
                 is_conditional = hurdles[0].statements
                 context = need.context() if is_conditional else {}
                 for statements, must_hold, reason in hurdles:
-                    if any_holds(statements, context) != must_hold:
+                    if _any_holds(statements, context) != must_hold:
                         raise self.refusal(need.action, need.resource, reason)
 
     def refusal(self, action: str, resource: str, reason: str) -> AccessDenied:
@@ -65,8 +77,9 @@ class Caller:
 
     def _find_hurdles(self, action: str, resource: str, attached: str | None) -> list[_Hurdle]:
         """Settle all that does not depend on the request's context."""
+        from statordb.auth.policies import statements_of  # A server with no key starts without it.
 
-        def about(policy: str | None, who: Identity, on_resource: bool) -> list[Statement]:
+        def about(policy: str | None, who: Identity, on_resource: bool) -> list["Statement"]:
             found = statements_of(policy, who, on_resource) if policy else ()
             return [s for s in found if s.actions(action.lower()) and s.resources(resource)]
 

@@ -7,7 +7,6 @@ from base64 import b32encode, b64encode
 from msgspec import Struct, json
 
 from statordb.auth.patterns import Identity
-from statordb.auth.policies import check_policy
 from statordb.engine.spaces import KEYS
 from statordb.model.arns import ACCOUNT
 from statordb.model.keys import digest, prefix_span
@@ -50,6 +49,8 @@ def new_key(name: str, policy: str | None, now_us: int) -> AccessKey:
     if not re.fullmatch(NAME_CHARACTERS + "{1,64}", name):
         raise ValueError("A key's name is 1 to 64 letters, digits and signs from _+=,.@- only.")
     if policy is not None:
+        from statordb.auth.policies import check_policy
+
         check_policy(policy)
     secret = b64encode(secrets.token_bytes(30)).decode()
     return AccessKey(

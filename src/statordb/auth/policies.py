@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from statordb.auth.conditions import Test, compile_test
-from statordb.auth.needs import Context
 from statordb.auth.patterns import Identity, Match, PolicyError, like_any
 from statordb.model.arns import ACCOUNT
 
@@ -29,16 +28,6 @@ class Statement(NamedTuple):
     """Takes a lower-case name."""
     resources: Match
     tests: tuple[Test, ...]
-
-
-def any_holds(statements: list[Statement], context: Context) -> bool:
-    for statement in statements:
-        for test in statement.tests:
-            if not test(context):
-                break
-        else:
-            return True
-    return False
 
 
 def check_policy(text: str, *, on_resource: bool = False) -> None:

@@ -151,7 +151,7 @@ def serve(
     Example:
       statordb serve --data ./data --workers 2
     """
-    gc.disable()  # Until a worker serves. Collections during the imports below would find nothing.
+    gc.disable()  # Until a worker serves.
     from statordb.cli._peers import read_peers
     from statordb.engine.database import Settings
     from statordb.server.config import ServerConfig, StartError

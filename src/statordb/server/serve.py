@@ -3,7 +3,6 @@
 import asyncio
 import os
 import sys
-import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -29,9 +28,7 @@ def serve(config: ServerConfig) -> None:
     check_exposure(config)
     with ExitStack() as stack:
         listeners = [*map(stack.enter_context, listen(config.host, config.port, config.workers))]
-        location = config.data or Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="statordb-"))
-        )
+        location = config.data or _passing_folder(stack)
         if config.tables and not config.testing:
             asyncio.run(_create_tables(config, location))
         announce = partial(_announce, config, listeners[0].getsockname()[1])
@@ -41,6 +38,12 @@ def serve(config: ServerConfig) -> None:
         else:
             asyncio.run(_try_store(location))
             Supervisor(work, listeners).run(announce)
+
+
+def _passing_folder(stack: ExitStack) -> Path:
+    from tempfile import TemporaryDirectory
+
+    return Path(stack.enter_context(TemporaryDirectory(prefix="statordb-")))
 
 
 async def _try_store(location: Location) -> None:

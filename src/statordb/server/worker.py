@@ -3,11 +3,9 @@
 import asyncio
 import contextlib
 import gc
-import secrets
 import signal
 import socket
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,15 +14,13 @@ from msgspec.structs import replace
 from statordb.api import Api
 from statordb.auth.keyring import LOCK_POLL_S, Keyring
 from statordb.engine.database import Database
-from statordb.engine.scheduler import Scheduler, is_feed, is_transfer
 from statordb.server.buckets import buckets_for
 from statordb.server.config import ServerConfig
 from statordb.server.connection import Connection
 from statordb.server.front import Front
 from statordb.server.limits import HANDSHAKE_S_MAX
 from statordb.server.listening import BACKLOG
-from statordb.server.meters import pace_meter, share_meter
-from statordb.server.metrics import keep_metrics, share_metrics
+from statordb.server.metrics import share_metrics
 from statordb.server.pace import SWEEP_S
 from statordb.server.peers import PeerLink
 from statordb.server.router import Router
@@ -43,7 +39,8 @@ if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
     STOP_SIGNALS.append(signal.SIGHUP)
 
 _DRAIN_S = 10.0
-_JOB_POLL_S = 0.2
+_FIRST_REQUESTS_S = 0.02
+"""Clients that were waiting for the start are answered before the chores are loaded."""
 _UNCOLLECTED_BLOCKS_MAX = 200_000
 _REUSED_BYTES_MAX = 8 << 20
 
@@ -88,8 +85,7 @@ async def _serve(
         work = [_sweep(front), _await_first_key(keyring)]
         if not config.testing:  # A sandbox does these itself, at moments that a test can repeat.
             has_peers = config.workers > 1 or isinstance(location, str)
-            work += _run_jobs(database), keep_metrics(database)
-            work += pace_meter(database), share_meter(database, has_peers)
+            work.append(_do_chores(database, has_peers))
         chores = [*map(loop.create_task, work)]
         # Requests make few cycles, and a large page would otherwise set off many collections.
         gc.freeze()
@@ -105,7 +101,7 @@ async def _serve(
         await _drain(front)
         for link in links.values():
             link.close()
-        await share_metrics(api.database, is_last=True)
+        await share_metrics(database, is_last=True)
     finally:
         await store.close()
 
@@ -137,37 +133,11 @@ def _watch_for_stop(loop: asyncio.AbstractEventLoop, lifeline: int | None) -> as
     return stopping
 
 
-async def _run_jobs(database: Database) -> None:
-    scheduler = Scheduler(database, holder=secrets.token_hex(8))
-    # Each feed, export and import runs apart, so that a silent peer or S3 holds up nothing else.
-    async with asyncio.TaskGroup() as feeds:
-        await _step_jobs(scheduler, feeds)
+async def _do_chores(database: Database, has_peers: bool) -> None:
+    await asyncio.sleep(_FIRST_REQUESTS_S)
+    from statordb.server.chores import do_chores
 
-
-async def _step_jobs(scheduler: Scheduler, feeds: asyncio.TaskGroup) -> None:
-    running: set[bytes] = set()
-
-    async def run_feed(key: bytes) -> None:
-        while await scheduler.step(key):
-            await asyncio.sleep(0)
-        running.remove(key)
-
-    while True:
-        next_look = time.monotonic() + _JOB_POLL_S
-        await scheduler.look()
-        due = scheduler.due()
-        for key in {*filter(is_feed, due), *filter(is_transfer, due)} - running:
-            running.add(key)
-            feeds.create_task(run_feed(key))
-        busy = [key for key in due if key not in running]
-        while busy:
-            for key in busy.copy():
-                if not await scheduler.step(key):
-                    busy.remove(key)
-                await asyncio.sleep(0)  # A step that only reads has not let requests in.
-            if time.monotonic() > next_look:
-                break
-        await asyncio.sleep(next_look - time.monotonic())
+    await do_chores(database, has_peers)
 
 
 async def _await_first_key(keyring: Keyring) -> None:

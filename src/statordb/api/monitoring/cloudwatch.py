@@ -24,7 +24,7 @@ from statordb.api.monitoring.shapes import (
     read_request,
 )
 from statordb.api.query_protocol import Map, Time
-from statordb.api.tables.definitions import region_tables
+from statordb.api.tables.listing import region_tables
 from statordb.engine.monitoring.history import History
 from statordb.engine.monitoring.provisioned import provisioned_now
 from statordb.metrics.measures import PUBLISHED, Published

@@ -1,11 +1,10 @@
 """Finding a table's definition, and committing a change to it."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 
 from statordb.api.call import NOT_FOUND, Call
 from statordb.engine.commits import commit_on
 from statordb.engine.schema import stage_definition
-from statordb.engine.table import Table
 from statordb.model.errors import ResourceInUse, ResourceNotFound, ValidationError
 from statordb.model.tables import TableDefinition
 from statordb.storage.protocol import Staged, StaleCatalog, T
@@ -34,14 +33,6 @@ async def existing_definition(call: Call, name_or_arn: str | None) -> TableDefin
     if table is None:
         raise ResourceNotFound(f"{NOT_FOUND}: Table: {name} not found")
     return table
-
-
-async def region_tables(call: Call, after: str = "") -> AsyncIterator[Table]:
-    """Yield the tables that the request's region sees, in order of name."""
-    async for table in call.catalog.tables(after):
-        if call.catalog.shows(table.definition.region, call.region) and table.name != after:
-            after = table.name  # Shared regions may hold namesakes from before they were.
-            yield table
 
 
 async def commit_definition(

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from statordb.api.call import NOT_FOUND, Call
 from statordb.api.registry import operation
 from statordb.api.shapes import Name, Shape, TableName
-from statordb.api.tables.definitions import commit_definition, existing_definition, region_tables
+from statordb.api.tables.definitions import commit_definition, existing_definition
+from statordb.api.tables.listing import region_tables
 from statordb.api.tables.shapes import Description, first_page, those_set
 from statordb.engine.bodies import encode
 from statordb.model.arns import is_table_name

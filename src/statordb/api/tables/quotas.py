@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from statordb.api.call import Call
 from statordb.api.registry import operation
 from statordb.api.shapes import Shape
-from statordb.api.tables.definitions import region_tables
+from statordb.api.tables.listing import region_tables
 from statordb.capacity.budgets import TABLE_QUOTA_UNITS
 from statordb.engine.bodies import encode
 from statordb.model.errors import LimitExceeded

@@ -28,7 +28,7 @@ from statordb.storage.protocol import Clock
 GENERATION_BYTES = 8 << 20
 GENERATION_RECORDS = 10_000
 
-_SLICE_RECORDS = 300
+_SLICE_RECORDS = 100
 
 
 class Writer:

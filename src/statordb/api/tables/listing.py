@@ -1,0 +1,36 @@
+"""ListTables, with which clients commonly wait for a server to start. So it imports little."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from msgspec import Meta
+
+from statordb.api.call import Call
+from statordb.api.registry import operation
+from statordb.api.shapes import Name, Shape
+from statordb.api.tables.shapes import first_page, those_set
+from statordb.engine.bodies import encode
+from statordb.engine.table import Table
+
+_PAGE_TABLES_MAX = 100
+
+
+class ListTablesRequest(Shape, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=_PAGE_TABLES_MAX)] | None = None
+    exclusive_start_table_name: Name | None = None
+
+
+@operation("ListTables", ListTablesRequest)
+async def list_tables(call: Call, request: ListTablesRequest) -> bytes:
+    tables = region_tables(call, request.exclusive_start_table_name or "")
+    page, last = await first_page(tables, request.limit or _PAGE_TABLES_MAX)
+    more = those_set(LastEvaluatedTableName=last and last.name)
+    return encode({"TableNames": [table.name for table in page], **more})
+
+
+async def region_tables(call: Call, after: str = "") -> AsyncIterator[Table]:
+    """Yield the tables that the request's region sees, in order of name."""
+    async for table in call.catalog.tables(after):
+        if call.catalog.shows(table.definition.region, call.region) and table.name != after:
+            after = table.name  # Shared regions may hold namesakes from before they were.
+            yield table
