@@ -331,6 +331,18 @@ def test_a_reader_that_never_pauses_keeps_up_in_bounded_memory(tmp_path, short_g
     finish(reader.close())
 
 
+def test_draining_a_queue_does_not_step_over_its_deletions_for_ever(tmp_path):
+    def stage(records):
+        finish(store.commit([], lambda _, staged: staged.records.update(records), None))
+
+    store = EmbeddedStore(open_environment(tmp_path, sync=False), int, inline=True)
+    stage({SPACE + number.to_bytes(2): seal(b"") for number in range(5000)})
+    while head := finish(store.range(SPAN, None, True, 10, 1)).keys:
+        assert [*store._view.records.values()].count(None) < 500
+        stage(dict.fromkeys(head))
+    finish(store.close())
+
+
 def test_writes_stop_once_the_marks_are_deleted(tmp_path):
     store = inline_store(tmp_path)
     (tmp_path / MARKS_FILE).unlink()

@@ -58,6 +58,8 @@ class View:
         """A frame shows only once the shared mark says that it is synced."""
         self.records = Overlay((), self._refuse)
         self.version = 0
+        self.skipped = 0
+        """How often walks have stepped over a deletion since the last checkpoint."""
         self._ordered: list[bytes] = []
         """The keys of `records`, but for the newest, which wait until a range needs them."""
         self._is_frozen = False
@@ -106,7 +108,7 @@ class View:
         self._on_snapshot()
         stored_to = Place.unpack(snapshot.get(JOURNAL_KEY))
         if stored_to.position > self.stored_to.position:
-            self.stored_to = stored_to
+            self.stored_to, self.skipped = stored_to, 0
             for frames in self.shown, self.unshown:
                 while frames and frames[0].start.position < stored_to.position:
                     frames.popleft()
@@ -160,7 +162,29 @@ class View:
         if not places:
             return rows
         changed = map(keys.__getitem__, places[::-1] if reverse else places)
-        return _overlaid(rows, changed, records, le if reverse else ge)
+        return self._overlaid(rows, changed, records, le if reverse else ge)
+
+    def _overlaid(
+        self,
+        rows: Iterator[Row],
+        changed: Iterator[bytes],
+        records: Records,
+        has_reached: Callable[[bytes, bytes], bool],
+    ) -> Iterator[Row]:
+        row = next(rows, None)
+        for key in changed:
+            while row and not has_reached(row[0], key):
+                yield row
+                row = next(rows, None)
+            if row and row[0] == key:
+                row = next(rows, None)
+            if record := records[key]:
+                yield key, record
+            else:
+                self.skipped += 1
+        if row:
+            yield row
+            yield from rows
 
 
 class BriefView(View):
@@ -178,23 +202,3 @@ def _stored_rows(cursor: "lmdb.Cursor[bytes]", span: Span, reverse: bool) -> Ite
     else:
         found = cursor.prev() if cursor.set_range(span[1]) else cursor.last()
     return (cursor.iterprev() if reverse else cursor.iternext()) if found else iter(())
-
-
-def _overlaid(
-    rows: Iterator[Row],
-    changed: Iterator[bytes],
-    records: Records,
-    has_reached: Callable[[bytes, bytes], bool],
-) -> Iterator[Row]:
-    row = next(rows, None)
-    for key in changed:
-        while row and not has_reached(row[0], key):
-            yield row
-            row = next(rows, None)
-        if row and row[0] == key:
-            row = next(rows, None)
-        if record := records[key]:
-            yield key, record
-    if row:
-        yield row
-        yield from rows

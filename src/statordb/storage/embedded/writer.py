@@ -28,6 +28,9 @@ from statordb.storage.protocol import Clock
 GENERATION_BYTES = 8 << 20
 GENERATION_RECORDS = 10_000
 
+# Whoever drains a queue steps over all its deletions in each read, until a checkpoint removes them.
+_SKIPPED_MAX = 4000
+
 _SLICE_RECORDS = 100
 
 
@@ -67,6 +70,7 @@ class Writer:
         return max(
             view.read_to.position % STRIDE / GENERATION_BYTES,
             len(view.records) / GENERATION_RECORDS,
+            min(view.skipped / _SKIPPED_MAX, 1),
         )
 
     async def commit(self, waiting: deque[Write], taken: list[Write], clock: Clock) -> None:
