@@ -8,9 +8,12 @@ _STEP_RECORDS_MAX = 500
 
 
 class Reclaim(SpaceJob, tag="reclaim"):
+    after: bytes = b""
+
     async def step(self, run: JobRun) -> float:
         if await holds_on(run.catalog, self.space):
             return run.poll_s
-        rows = await run.scan(prefix_span(self.subject), b"", _STEP_RECORDS_MAX)
-        await run.delete(rows.keys, self if rows.stopped_early else None)
+        rows = await run.scan(prefix_span(self.subject), self.after, _STEP_RECORDS_MAX)
+        successor = Reclaim(self.space, rows.keys[-1]) if rows.stopped_early else None
+        await run.delete(rows.keys, successor)
         return 0
