@@ -18,7 +18,7 @@ from bench.operations.lives import fill_bucket, live
 from statordb.api.families import MODULE_OF
 from statordb.testing import mock_dynamodb
 
-OURS, PEER, SIGNED, MOCK = "StatorDB", "dynalite", "Signed", "Mock"
+OURS, PEER, UNSYNCED, SIGNED, MOCK = "StatorDB", "dynalite", "Unsynced", "Signed", "Mock"
 _CALLS = 30
 _CASE_S_MAX = 0.15
 _CONNECTIONS = 256
@@ -97,7 +97,7 @@ def report(times: Times, rates: Rates, against: str, labels: list[Label]) -> Non
 
     columns = [
         name
-        for name in (OURS, against, SIGNED, MOCK)
+        for name in (OURS, against, UNSYNCED, SIGNED, MOCK)
         if any(name in times[each] for each in labels)
     ]
     heading = ["Operation", "Given", "Time ratio", *(f"{name}, ms" for name in columns)]
@@ -114,7 +114,7 @@ def report(times: Times, rates: Rates, against: str, labels: list[Label]) -> Non
 @click.command(help=__doc__)
 @click.option("--tables", default=1000, show_default=True, help="Idle tables beside the rest.")
 @click.option("--seconds", default=1, show_default=True, help="With many connections; 0 for none.")
-@click.option("--lives", default=5, show_default=True, help="Tables to make, change and delete.")
+@click.option("--lives", default=20, show_default=True, help="Tables to make, change and delete.")
 @click.option("--store", metavar="URL", help="An empty MongoDB database to serve from.")
 @click.option("--mongodb", is_flag=True, help="Serve from a new cluster of two shards.")
 def main(tables: int, seconds: int, lives: int, store: str | None, mongodb: bool) -> None:
@@ -130,8 +130,10 @@ def main(tables: int, seconds: int, lives: int, store: str | None, mongodb: bool
             peer = servers.dynalite("--updateTableMs", "0", "--deleteTableMs", "0")
             running[PEER] = stack.enter_context(peer)
             guarded = stack.enter_context(servers.statordb(flags, signing.KEY_ENVIRONMENT))
+            unsynced = stack.enter_context(servers.statordb([*flags, "--in-memory"]))
             stack.enter_context(mock_dynamodb(buckets=buckets))
             callers[PEER] = HttpCaller(running[PEER].url)
+            callers[UNSYNCED] = HttpCaller(unsynced.url)
             callers |= {SIGNED: HttpCaller(guarded.url, is_signed=True), MOCK: MockCaller()}
         for name, caller in callers.items():
             load(caller, tables, name == PEER)
