@@ -9,7 +9,10 @@ from typing import Any, Protocol
 
 from statordb.storage.protocol import T
 
-_QUICK_ATTEMPTS = 50
+# A lock is mostly held for less than the millisecond that is a loop's shortest timer.
+_NAPS_MAX = 60
+_NAP_S = 1e-6
+
 RETRY_S = 0.001
 
 
@@ -51,7 +54,9 @@ class InThread:
         return outcome
 
     async def pause(self, attempt: int) -> None:
-        await asyncio.sleep(0 if attempt < _QUICK_ATTEMPTS else RETRY_S)
+        if attempt < _NAPS_MAX:
+            time.sleep(_NAP_S)  # The system makes it some 50 µs, and the holder can have our core.
+        await asyncio.sleep(0 if attempt < _NAPS_MAX else RETRY_S)
 
     def close(self) -> None:
         self._errands.put(None)
