@@ -10,6 +10,7 @@ import pytest
 from statordb.storage.embedded import EmbeddedStore, open_environment
 from statordb.storage.embedded.bookkeeping import FORMAT_KEY
 from statordb.storage.embedded.copying import copy_folder
+from statordb.storage.embedded.posts import Posts
 from statordb.storage.protocol import StoreError
 from statordb.storage.records import body_of, seal
 from support.checking import check_folder, snapshot_holder
@@ -132,6 +133,23 @@ def count_up(folder, rounds):
         return [count for each in counts for count in each]
 
     return asyncio.run(scenario())
+
+
+def post_again_and_again(folder):
+    posts = Posts(folder, int)
+    for number in range(1500):
+        posts.put("meters", "other", bytes([number % 256]) * (300_000 - number % 7), 60)
+
+
+def test_a_post_shows_whole_while_it_is_being_replaced(tmp_path):
+    posts = Posts(tmp_path, int)
+    posts.put("meters", "other", b"f", 60)
+    with ProcessPoolExecutor(1, get_context("fork")) as pool:
+        posting = pool.submit(post_again_and_again, tmp_path)
+        while not posting.done():
+            payload = posts.get("meters")["other"]
+            assert payload == payload[:1] * len(payload)
+        posting.result()
 
 
 def test_processes_never_overwrite_each_other(tmp_path):

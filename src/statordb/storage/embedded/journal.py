@@ -125,7 +125,7 @@ class Journal(JournalReader):
         """The system may then have dropped what was unsynced, and would not say so again."""
 
     def _open(self, path: Path) -> FileIO:
-        return FileIO(path, "r+", opener=lambda it, flags: os.open(it, flags | os.O_CREAT, 0o600))
+        return FileIO(path, "r+", opener=system.open_or_create)
 
     def _map_marks(self) -> mmap.mmap:
         # Touching a hole in a map on a full disk is SIGBUS. Appending harms no other opener.

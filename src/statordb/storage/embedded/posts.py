@@ -1,19 +1,23 @@
 """Posts, as files beside the database: they wait for no write lock and cause no sync.
 
 A post is `posts/<topic in hex>/<member in hex>`, a sealed record whose stamp is its expiry. The
-folder may be deleted at any time.
+folder may be deleted at any time. A post is written over its last one, since on a busy disk a
+rename or a truncation holds its caller for tens of milliseconds.
 """
 
 import shutil
+import time
 from contextlib import suppress
 from pathlib import Path
 
 from statordb.storage.embedded.folder import POSTS_FOLDER
+from statordb.storage.embedded.system import open_or_create
 from statordb.storage.protocol import Clock, DamagedData
-from statordb.storage.records import ENVELOPE_BYTES, body_of, seal, stamp_of, verify
+from statordb.storage.records import ENVELOPE_BYTES, body_of, seal, size_of, stamp_of, verify
 
 _SWEEP_US = 60_000_000
-_UNFINISHED = ".new"
+_WRITING_S = 0.25
+_READS_MAX = 500
 
 
 class Posts:
@@ -25,11 +29,11 @@ class Posts:
     def put(self, topic: str, member: str, payload: bytes, life_s: float) -> None:
         now_us = self._clock()
         path = self._folder / topic.encode().hex() / member.encode().hex()
-        unfinished = path.with_suffix(_UNFINISHED)
+        record = seal(payload, len(payload), stamp_us=now_us + round(life_s * 1e6))
         with suppress(OSError):  # A post may be lost, as on a full disk.
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            unfinished.write_bytes(seal(payload, stamp_us=now_us + round(life_s * 1e6)))
-            unfinished.replace(path)
+            with open(path, "r+b", buffering=0, opener=open_or_create) as file:
+                file.write(record)
         if now_us - self._swept_us > _SWEEP_US:
             self._swept_us = now_us
             with suppress(OSError):
@@ -39,10 +43,8 @@ class Posts:
         now_us, found = self._clock(), {}
         with suppress(OSError):
             for path in (self._folder / topic.encode().hex()).iterdir():
-                with suppress(OSError, ValueError, DamagedData):
-                    record = path.read_bytes()
-                    verify(record)
-                    if _expiry_us(record) > now_us:
+                with suppress(OSError, ValueError):
+                    if _expiry_us(record := _read(path)) > now_us:
                         found[bytes.fromhex(path.name).decode()] = body_of(record)
         return found
 
@@ -60,6 +62,20 @@ class Posts:
                         path.unlink()
             with suppress(OSError):
                 topic.rmdir()
+
+
+def _read(path: Path) -> bytes:
+    """One that is being written fails its checksum, and is read again."""
+    for _ in range(_READS_MAX):
+        data = path.read_bytes().ljust(ENVELOPE_BYTES)
+        record = data[: size_of(data) + ENVELOPE_BYTES]
+        with suppress(DamagedData):
+            verify(record)
+            return record
+        if time.time() - path.stat().st_mtime > _WRITING_S:
+            break
+        time.sleep(_WRITING_S / _READS_MAX)
+    return b""
 
 
 def _expiry_us(record: bytes) -> int:

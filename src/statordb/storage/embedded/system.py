@@ -1,8 +1,14 @@
-"""The two calls that the journal needs and that each operating system spells differently."""
+"""Opening, locking and syncing a file, the last two as each operating system spells them."""
 
 import os
 import sys
 from io import FileIO
+
+
+def open_or_create(path: str, flags: int) -> int:
+    """An opener for the mode `r+`, which would refuse a file that is missing."""
+    return os.open(path, flags | os.O_CREAT, 0o600)
+
 
 if sys.platform == "win32":
     import msvcrt
