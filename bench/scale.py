@@ -25,7 +25,7 @@ from bench.folders import Contents, build
 from bench.servers import Server
 from bench.shapes import SHAPES
 from bench.wire import Connection, Json, encode_request, table_definition
-from statordb.storage.embedded.folder import DATA_FILE
+from statordb.storage.embedded.folder import BUCKETS_FOLDER, DATA_FILE
 from statordb.storage.embedded.journal import MARKS_FILE, STRIDE, WRITTEN
 
 PARTS = ("growth", "launch", "stalls", "expiry")
@@ -175,7 +175,7 @@ def _beside(server: Server, work: str, do: Callable[[], str]) -> None:
     _print_delays(work, pace.result(), samples)
 
 
-def _beside_job(server: Server, folder: Path, work: str, operation: str, body: Json) -> None:
+def _beside_job(server: Server, folder: Path, work: str, operation: str, body: Json) -> Json:
     """A job is over when the store stops committing: a deletion gives no other sign."""
 
     position, ended_s = 0, (started_s := time.time())
@@ -190,9 +190,35 @@ def _beside_job(server: Server, folder: Path, work: str, operation: str, body: J
     with ThreadPoolExecutor() as threads, Connection(server.url) as connection:
         reply = threads.submit(connection.call, operation, body)
         samples = probe(server, is_running)
-        reply.result()
     pace = f"{USUAL.count / (ended_s - started_s):,.0f} items/s"
     _print_delays(work, pace, [sample for sample in samples if sample[0] <= ended_s])
+    return reply.result()
+
+
+def _copy_in_every_way(server: Server, folder: Path) -> None:
+    beside_job, table = partial(_beside_job, server, folder), {"TableName": USUAL.name}
+    backup = beside_job("Backup", "CreateBackup", table | {"BackupName": "bench"})["BackupDetails"]
+    restore = {"BackupArn": backup["BackupArn"], "TargetTableName": "restored"}
+    beside_job("Restore", "RestoreTableFromBackup", restore)
+    with Connection(server.url) as connection:
+        restored = {"TableName": "restored"}
+        recovery = {"PointInTimeRecoverySpecification": {"PointInTimeRecoveryEnabled": True}}
+        connection.call("UpdateContinuousBackups", restored | recovery)
+        arn = connection.call("DescribeTable", restored)["Table"]["TableArn"]
+        (folder / BUCKETS_FOLDER / "files").mkdir(parents=True)
+        request = {"TableArn": arn, "S3Bucket": "files"}
+        export = beside_job("Export", "ExportTableToPointInTime", request)["ExportDescription"]
+        data = f"AWSDynamoDB/{export['ExportArn'].rpartition('/')[2]}/data/"
+        source = {
+            "S3BucketSource": {"S3Bucket": "files", "S3KeyPrefix": data},
+            "InputFormat": "DYNAMODB_JSON",
+            "InputCompressionType": "GZIP",
+            "TableCreationParameters": table_definition("imported", {"pk": "S", "sk": "S"}),
+        }
+        beside_job("Import", "ImportTable", source)
+        imported = connection.call("DescribeTable", {"TableName": "imported"})["Table"]
+    if imported["ItemCount"] != USUAL.count:
+        raise BenchmarkError(f"Only {imported['ItemCount']:,} items came through the copies.")
 
 
 def stalls(folder: Path, seconds: int) -> None:
@@ -241,7 +267,7 @@ def stalls(folder: Path, seconds: int) -> None:
         beside("Scan, 30-byte items, projected", partial(scan, TINY, ProjectionExpression="kind"))
         beside("Scan, documents, filtered", partial(scan, NESTED, **by_account))
         beside("Eight filtered scans, 30-byte items", partial(scan, TINY, 8, **by_kind))
-        beside_job("Backup", "CreateBackup", table | {"BackupName": "bench"})
+        _copy_in_every_way(server, folder)
         beside_job("Backfill", "UpdateTable", new_index)
         beside("Puts, with an index", put_all_over)
         beside_job("Deletion, with an index", "DeleteTable", table)
