@@ -33,7 +33,11 @@ MEMORY_MAX = 200e6
 def server_with(**changed):
     """A server with other limits, so that a test need not wait for the real ones."""
     lines = [f"limits.{name} = {value}" for name, value in changed.items()]
-    program = ["from statordb.server import limits", *lines, "import statordb.__main__"]
+    program = [
+        "from statordb.server import limits",
+        *lines,
+        "from statordb.cli import main; main()",
+    ]
     return Server("--in-memory", command=(sys.executable, "-c", "\n".join(program)))
 
 
