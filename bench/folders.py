@@ -1,7 +1,6 @@
 """Data folders of millions of items, written in process and unsynced, since HTTP takes too long."""
 
 import os
-import time
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,7 @@ from statordb.engine.table import Table
 from statordb.model.values import item_size
 from statordb.storage.embedded import EmbeddedStore, open_environment
 from statordb.storage.embedded.folder import DATA_FILE
+from statordb.storage.opener import wall_clock_us
 from statordb.storage.protocol import Staged
 from statordb.storage.records import seal
 from statordb.testing.steps import finish
@@ -42,11 +42,8 @@ class Contents:
 
 
 def build(folder: Path, *tables: Contents) -> None:
-    def clock() -> int:
-        return time.time_ns() // 1000
-
-    store = EmbeddedStore(open_environment(folder, sync=False), clock, inline=True)
-    database = Database(store, clock, Settings())
+    store = EmbeddedStore(open_environment(folder, sync=False), wall_clock_us, inline=True)
+    database = Database(store, wall_clock_us, Settings())
     for contents in tables:
         definition = encode(table_definition(contents.name, {"pk": "S", "sk": "S"}))
         _, reply = finish(Api(database).call(b"DynamoDB_20120810.CreateTable", definition, _REGION))

@@ -44,6 +44,11 @@ class Table:
         return {each["AttributeName"]: each["AttributeType"] for each in declared}
 
     @property
+    def key_types(self) -> dict[str, str]:
+        """Of the table's own keys, in their order."""
+        return {key: self.types[key] for key in self.keys}
+
+    @property
     def indexes(self) -> list[Json]:
         return [index for kind in _INDEX_LISTS for index in self.description.get(kind, ())]
 
@@ -56,7 +61,7 @@ class Table:
     @property
     def typed_keys(self) -> str:
         """For messages, and to compare: `user: S, segment: N`."""
-        return ", ".join(f"{key}: {self.types[key]}" for key in self.keys)
+        return ", ".join(f"{key}: {kind}" for key, kind in self.key_types.items())
 
     @property
     def identity(self) -> str:

@@ -1,6 +1,6 @@
 """A clock that a test can move."""
 
-import time
+from statordb.storage.opener import wall_clock_us
 
 
 class SandboxClock:
@@ -11,7 +11,7 @@ class SandboxClock:
         self.offset_us = round((start_s or 0) * 1e6)
 
     def __call__(self) -> int:
-        return self.offset_us + (time.time_ns() // 1000 if self.is_running else 0)
+        return self.offset_us + (wall_clock_us() if self.is_running else 0)
 
     def move(self, seconds: float) -> None:
         self.offset_us += round(seconds * 1e6)

@@ -140,8 +140,7 @@ def _writer(
     if kind not in ("parquet", *_DELIMITERS):
         write = write_ion if kind.startswith("ion") else write_dynamodb_json
         return partial(write, file), lambda: Outcome({}, [])
-    keys = {key: table.types[key] for key in table.keys}
-    columns = Columns(keys, stack.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
+    columns = Columns(table.key_types, stack.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
     if kind in _DELIMITERS:
         return columns.add_page, partial(write_delimited, file, columns, _DELIMITERS[kind])
     import_extra("pyarrow.parquet", "sql", "Parquet")

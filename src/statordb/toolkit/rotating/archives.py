@@ -29,7 +29,7 @@ from statordb.toolkit.lookups import encode_sorted
 from statordb.toolkit.reading import Reader, ReadOptions
 from statordb.toolkit.reading.records import all_sound
 from statordb.toolkit.reading.sources import Source, find_folder
-from statordb.toolkit.series.ledger import Seal, key_types
+from statordb.toolkit.series.ledger import Seal
 from statordb.toolkit.tables import Json, Table
 
 
@@ -79,7 +79,7 @@ class Archives:
     @contextmanager
     def draft(definition: Json) -> Iterator[ExactColumns]:
         with tempfile.TemporaryFile() as spool:
-            yield ExactColumns(key_types(Table(definition)), spool)
+            yield ExactColumns(Table(definition).key_types, spool)
 
     def save(self, draft: ExactColumns, definition: Json, file: str) -> Contents:
         """Return what the file reads back as."""

@@ -7,13 +7,13 @@ import msgspec
 
 from statordb.toolkit.client import Client
 from statordb.toolkit.errors import Refused, ToolkitError
+from statordb.toolkit.logs.table import NEW_IMAGE_VIEWS
 from statordb.toolkit.tables import Json, Table, describe_table
 
 _SID = "StatorDBSeal"
 # A transaction is judged by the actions that it holds.
 _WRITES = ("PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem")
 _STATEMENTS = ("PartiQLInsert", "PartiQLUpdate", "PartiQLDelete")
-_VIEWS_WITH_NEW_IMAGE = ("NEW_IMAGE", "NEW_AND_OLD_IMAGES")
 _POLICY_PATIENCE_S = 60.0
 _UPDATE_PATIENCE_S = 1800.0
 
@@ -62,7 +62,7 @@ async def _policy(client: Client, arn: str) -> tuple[Json, str]:
 
 def witness_of(table: Table) -> str | None:
     """The ARN of the table's stream, if it is on and shows what is written."""
-    is_witness = table.stream_view in _VIEWS_WITH_NEW_IMAGE
+    is_witness = table.stream_view in NEW_IMAGE_VIEWS
     return str(table.description["LatestStreamArn"]) if is_witness else None
 
 

@@ -78,7 +78,7 @@ def _creatable(given: dict[str, Any], name: str) -> Json:
     try:
         table = Table({**given, "TableName": name})
         bare = table.definition()
-        ledger.key_types(table)
+        _ = table.key_types  # Raises for a key whose type is not declared.
     except (KeyError, TypeError, AttributeError) as error:
         raise ToolkitError("The definition lacks its KeySchema or AttributeDefinitions.") from error
     if "TableStatus" not in given:
@@ -91,6 +91,6 @@ def _creatable(given: dict[str, Any], name: str) -> Json:
 
 
 def _check_keys(table: Table, wanted: dict[str, str], role: str) -> None:
-    if list(ledger.key_types(table).items()) != list(wanted.items()):
+    if list(table.key_types.items()) != list(wanted.items()):
         keys = ",".join(f"{name}:{kind}" for name, kind in wanted.items())
         raise ToolkitError(f"{table.name} cannot be {role}, whose key is {keys}.")

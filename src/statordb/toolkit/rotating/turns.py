@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from statordb.toolkit.errors import ToolkitError
 from statordb.toolkit.rotating.books import Books
 from statordb.toolkit.series.ledger import Entry
+from statordb.toolkit.tasks import wait_at_most
 
 _ENTRY = "turn"
 _BEATS_PER_PATIENCE = 5
@@ -38,8 +39,7 @@ async def turn(books: Books, patience_s: float) -> AsyncIterator[None]:
     async def keep(held: Turn) -> None:
         with suppress(ToolkitError):
             while held.is_taken:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(is_over.wait(), beat_s)
+                await wait_at_most(beat_s, is_over)
                 held = await books.store(_ENTRY, replace(held, is_taken=not is_over.is_set()))
 
     keeping = asyncio.create_task(keep(held))

@@ -48,7 +48,7 @@ class Series(Entry, kw_only=True, frozen=True):
 
     @property
     def keys(self) -> dict[str, str]:
-        return key_types(Table(self.definition))
+        return Table(self.definition).key_types
 
     def table_of(self, period: Period) -> str:
         return f"{self.name}-{period.label}"
@@ -116,10 +116,6 @@ def before_tables(series: str) -> str:
 
 def ledger_definition(series: str) -> Json:
     return on_demand_definition(ledger_of(series), [("entry", "S")])
-
-
-def key_types(table: Table) -> dict[str, str]:
-    return {key: table.types[key] for key in table.keys}
 
 
 def get_request(series: str, name: str) -> Json:
